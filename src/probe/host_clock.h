@@ -26,13 +26,21 @@ static inline int64_t ticks_to_ns(uint64_t ticks, uint64_t rate)
     return (int64_t)((unsigned __int128)ticks * rate >> 32);
 }
 
-static inline int64_t host_clock_now_ns(const struct host_clock *clock)
+/* False while the counter is not trusted. */
+static inline bool host_clock_read(const struct host_clock *clock, int64_t *time_ns)
 {
     /* Pairs with the release in host_clock_adjust(): there is an offset for this rate. */
     uint64_t rate = atomic_load_explicit(&clock->rate, memory_order_acquire);
-    return __builtin_expect(rate != 0, 1)
-               ? ticks_to_ns(host_ticks(), rate) + relaxed_get(&clock->offset_ns)
-               : now_ns();
+    if (unlikely(!rate))
+        return false;
+    *time_ns = ticks_to_ns(host_ticks(), rate) + relaxed_get(&clock->offset_ns);
+    return true;
+}
+
+static inline int64_t host_clock_now_ns(const struct host_clock *clock)
+{
+    int64_t time_ns;
+    return host_clock_read(clock, &time_ns) ? time_ns : now_ns();
 }
 
 /* A thread's last reading. Right after a launch, the counter takes longer to read than all the rest
@@ -44,19 +52,25 @@ struct shared_time {
     uint8_t shares, shares_left;
 };
 
-/* Brings `last` up to date, or returns true if it serves once more as it is. */
+/* Whether `last` serves once more as it is. */
 static inline bool host_clock_share(const struct host_clock *clock, struct shared_time *last)
 {
-    uint32_t period = relaxed_get(&clock->period);
-    if (__builtin_expect(last->shares_left && last->period == period, 1)) {
-        last->shares_left--;
-        return true;
-    }
-    int64_t time_ns = host_clock_now_ns(clock);
+    if (unlikely(!last->shares_left || last->period != relaxed_get(&clock->period)))
+        return false;
+    last->shares_left--;
+    return true;
+}
+
+/* Brings `last` up to date. False while the counter is not trusted. */
+static inline bool host_clock_renew(const struct host_clock *clock, struct shared_time *last)
+{
+    int64_t time_ns;
+    if (!host_clock_read(clock, &time_ns))
+        return false;
     bool dense = (uint64_t)(time_ns - last->time_ns) < (last->shares + 1U) * clock->dense_ns;
     uint8_t shares = dense ? WIRE_MOST_UNCLOCKED : 0;
-    *last = (struct shared_time){time_ns, period, shares, shares};
-    return false;
+    *last = (struct shared_time){time_ns, relaxed_get(&clock->period), shares, shares};
+    return true;
 }
 
 /* Called many times a second by one thread: learns the rate, then keeps the offset true. */

@@ -49,7 +49,6 @@ int ring_create(void)
         close(fd);
         return -1;
     }
-    launch_path.slots = launch_path.ring->slots;
     struct wire_header *header = &launch_path.ring->header;
     header->magic = WIRE_MAGIC;
     header->version = WIRE_VERSION;
@@ -64,7 +63,8 @@ struct wire_header *ring_header(void)
     return &launch_path.ring->header;
 }
 
-bool ring_finds_room(uint64_t position)
+/* Looks at the reader's progress, and counts the record as lost if `position` is still past it. */
+static bool finds_room(uint64_t position)
 {
     /* Pairs with the reader's release of tail: the slots before it have been copied out. */
     uint64_t limit = atomic_load_explicit(&ring_header()->tail, memory_order_acquire) + WIRE_SLOTS;
@@ -76,7 +76,15 @@ bool ring_finds_room(uint64_t position)
 
 void ring_push(const struct wire_record *record)
 {
-    ring_append(record);
+    uint64_t position;
+    while (!ring_try_claim(&position)) {
+        if (position >= relaxed_get(&launch_path.limit) && !finds_room(position))
+            return;
+    }
+    struct wire_record *slot = ring_slot(position);
+    size_t skipped = offsetof(struct wire_record, type);
+    memcpy((char *)slot + skipped, (const char *)record + skipped, sizeof(*slot) - skipped);
+    ring_commit(slot, position);
 }
 
 void ring_count_missed(void)

@@ -7,12 +7,11 @@
 /* All of the process's state that a launch with a shortcut reads, in one cache line. Positions are
  * kept here and not in the ring, where the reader could change them. */
 struct launch_path {
-    _Alignas(64) struct wire_record *slots;
+    _Alignas(64) struct wire_ring *ring;
     _Atomic uint64_t head;
     _Atomic uint64_t limit; /* where the ring was full when we last looked */
     _Atomic uint64_t epoch; /* of shortcuts */
     struct host_clock clock;
-    struct wire_ring *ring;
 };
 
 extern __attribute__((visibility("hidden"))) struct launch_path launch_path;
@@ -23,26 +22,23 @@ int ring_create(void);
 struct wire_header *ring_header(void);
 void ring_push(const struct wire_record *record);
 
-/* Looks at the reader's progress, and counts the record as lost if `position` is still past it. */
-__attribute__((cold, noinline)) bool ring_finds_room(uint64_t position);
-
-/* ring_push(), for inlining. */
-static inline __attribute__((always_inline)) void ring_append(const struct wire_record *record)
+/* ring_push() in steps, for inlining. A claim fails if another thread came between, or if the ring
+ * was full when we last looked. */
+static inline bool ring_try_claim(uint64_t *position)
 {
-    uint64_t position = relaxed_get(&launch_path.head);
-    do {
-        if (position >= atomic_load_explicit(&launch_path.limit, memory_order_acquire) &&
-            !ring_finds_room(position))
-            return;
-    } while (!atomic_compare_exchange_weak_explicit(&launch_path.head, &position, position + 1,
-                                                    memory_order_relaxed, memory_order_relaxed));
+    *position = relaxed_get(&launch_path.head);
+    return *position < atomic_load_explicit(&launch_path.limit, memory_order_acquire) &&
+           atomic_compare_exchange_weak_explicit(&launch_path.head, position, *position + 1,
+                                                 memory_order_relaxed, memory_order_relaxed);
+}
 
-    struct wire_record *slot = &launch_path.slots[position % WIRE_SLOTS];
-    slot->type = record->type;
-    slot->device = record->device;
-    slot->stream = record->stream;
-    slot->time_ns = record->time_ns;
-    slot->launch = record->launch; /* the whole of the union */
+static inline struct wire_record *ring_slot(uint64_t position)
+{
+    return &launch_path.ring->slots[position % WIRE_SLOTS];
+}
+
+static inline void ring_commit(struct wire_record *slot, uint64_t position)
+{
     /* Pairs with the reader's acquire of commit: the record and its entries are whole. */
     __atomic_store_n(&slot->commit, wire_commit(position), __ATOMIC_RELEASE);
     __builtin_prefetch((void *)((uintptr_t)slot + 2 * sizeof(*slot)), 1);

@@ -47,11 +47,11 @@ static __attribute__((noinline)) cu_result dispatch(struct call *call)
 
     this_thread.inside = true;
     bool recording = role == STARTS ? process_start() : process_is_started();
-    this_thread.route = find_route(call);
     this_thread.clock.shares_left = 0;
     cu_result rc = recording ? call->hook->handle(call) : call_driver(call);
     if (rc != CU_OK && recording)
         note_failure(call->hook, rc);
+    this_thread.route = (struct route){0};
     this_thread.inside = false;
     return rc;
 }
@@ -95,33 +95,51 @@ static void *next_function(enum hook_index index)
         }                                                                                          \
     }
 
-/* The full path is a function of its own, so that the entry point stays short. Nearly every program
- * comes through the stand-ins that are not per-thread, so those lie together. */
+/* All but the expected shortcut is in functions of its own, so that the entry point stays short. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `linkage` is not an expression */
 #define ENTRY_POINT(linkage, title, index, count, found, usable)                                   \
+    linkage cu_result title(LIST_##count(PARAMETER, void));                                        \
     static __attribute__((noinline)) cu_result full_##title(LIST_##count(PARAMETER, void))         \
     {                                                                                              \
         return dispatch(&CALL(index, count, found));                                               \
     }                                                                                              \
-    linkage __attribute__((flatten, no_stack_protector)) cu_result title(                          \
+    static __attribute__((noinline)) cu_result detour_##title(LIST_##count(PARAMETER, void))       \
+    {                                                                                              \
+        if (shortcut_reroute())                                                                    \
+            return title(LIST_##count(ARGUMENT, ));                                                \
+        return full_##title(LIST_##count(ARGUMENT, ));                                             \
+    }                                                                                              \
+    linkage __attribute__((flatten, noinline, no_stack_protector)) cu_result title(                \
         LIST_##count(PARAMETER, void))                                                             \
     {                                                                                              \
-        struct shortcut *shortcut = find_shortcut(&CALL(index, count, NULL));                      \
-        if (shortcut && (usable))                                                                  \
-            return take_shortcut(&CALL(index, count, found), shortcut);                            \
-        return full_##title(LIST_##count(ARGUMENT, ));                                             \
+        uint64_t key;                                                                              \
+        if (unlikely(!(usable) || !find_key(&CALL(index, count, NULL), &key)))                     \
+            return full_##title(LIST_##count(ARGUMENT, ));                                         \
+        struct shortcut *shortcut = shortcut_take_next(key);                                       \
+        return shortcut ? take_shortcut(&CALL(index, count, found), shortcut)                      \
+                        : detour_##title(LIST_##count(ARGUMENT, ));                                \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-#define PLACE_0 HOT_CODE
-#define PLACE_1
-#define PLACE(per_thread) PLACE_##per_thread
+/* The entry points that the steps of an engine come through. */
+#define COMMON(symbol, count)                                                                      \
+    static HOT_CODE cu_result stand_in_##symbol(LIST_##count(PARAMETER, void)),                    \
+        detour_stand_in_##symbol(LIST_##count(PARAMETER, void));
+COMMON(cuLaunchKernel, 11)
+COMMON(cuLaunchKernelEx, 4)
+COMMON(cuGraphLaunch, 2)
+COMMON(cuMemcpyDtoDAsync_v2, 4)
+COMMON(cuMemcpyDtoHAsync_v2, 4)
+COMMON(cuMemcpyHtoDAsync_v2, 4)
+COMMON(cuMemsetD8Async, 4)
+COMMON(cuEventRecord, 2)
+COMMON(cuStreamWaitEvent, 3)
 
 #define HOOK(symbol, name, version, per_thread, count, ...)                                        \
     ENTRY_POINT(EXPORTED, symbol, INDEX_##symbol, count, next_function(INDEX_##symbol),            \
                 next_function(INDEX_##symbol))                                                     \
-    ENTRY_POINT(static PLACE(per_thread), stand_in_##symbol, INDEX_##symbol, count,                \
+    ENTRY_POINT(static, stand_in_##symbol, INDEX_##symbol, count,                                  \
                 relaxed_get(&driver_functions[INDEX_##symbol]), true)
 #include "probe/hooks/table.inc"
 #undef HOOK

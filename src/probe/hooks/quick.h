@@ -29,7 +29,7 @@ ALWAYS_INLINE bool is_plain_copy(const struct call *call)
             (hook->detail == COPY_TO_DEVICE && call->args[2] <= INLINE_COPY_BYTES));
 }
 
-/* Hashes all that decides the call's record. False for a call that can have no shortcut. */
+/* Hashes all that decides the call's record. False for a call that must take the full path. */
 ALWAYS_INLINE bool find_key(const struct call *call, uint64_t *key)
 {
     const struct hook *hook = call->hook;
@@ -53,33 +53,12 @@ ALWAYS_INLINE bool find_key(const struct call *call, uint64_t *key)
     } else if (is_plain_copy(call)) {
         subject = hook->detail == COPY_TO_HOST ? args[0] << 16 : 0;
         size = args[2];
-    } else if (!takes_event(hook)) {
+    } else if (!takes_event(hook) || (hook->handle == on_event_record && sampler_may_end_run())) {
         return false;
     }
     uint64_t work = ((subject + hook->index) * HASH_FACTOR + history) * HASH_FACTOR + size;
     *key = shortcut_key(work, stream);
-    return true;
-}
-
-/* For the full path, which leaves a shortcut at the end of the route. */
-static inline struct route find_route(const struct call *call)
-{
-    uint64_t key;
-    if (!find_key(call, &key))
-        return (struct route){0};
-    const struct shortcut *shortcut = shortcut_find(key);
-    return (struct route){key, shortcut && !shortcut->uses};
-}
-
-/* NULL if the call must take the full path. */
-ALWAYS_INLINE struct shortcut *find_shortcut(const struct call *call)
-{
-    uint64_t key;
-    if (!find_key(call, &key) || __builtin_expect(this_thread.inside, 0) ||
-        (call->hook->handle == on_event_record && sampler_may_end_run()))
-        return NULL;
-    struct shortcut *shortcut = shortcut_find(key);
-    return __builtin_expect(shortcut && shortcut->uses, 1) ? shortcut : NULL;
+    return !this_thread.inside;
 }
 
 static __attribute__((cold, noinline)) cu_result fail_on_shortcut(const struct hook *hook,
@@ -99,6 +78,5 @@ ALWAYS_INLINE cu_result take_shortcut(const struct call *call, struct shortcut *
     if (takes_event(hook))
         shortcut->event = event_key(call_pointer(call, hook->handle == on_hold));
     cu_result rc = call_driver_tightly(call);
-    return __builtin_expect(rc == CU_OK, 1) ? shortcut_finish(shortcut)
-                                            : fail_on_shortcut(hook, rc);
+    return likely(rc == CU_OK) ? shortcut_finish(shortcut) : fail_on_shortcut(hook, rc);
 }

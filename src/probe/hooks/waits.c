@@ -102,8 +102,8 @@ static cu_result record_order(struct call *call, const struct target *target, en
         record.event = event;
         ring_push(&record);
     }
-    if (rc == CU_OK && this_thread.route.key && target->steady)
-        shortcut_leave(this_thread.route.key, &record, 0, UINT32_MAX);
+    if (rc == CU_OK && target->steady)
+        shortcut_leave(&record, 0, SHORTCUT_MOST_USES);
     return rc;
 }
 

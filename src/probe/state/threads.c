@@ -2,12 +2,12 @@
 
 #include <pthread.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "probe/common.h"
 #include "probe/ring_writer.h"
+#include "probe/timing/shortcuts.h"
 
 #define PATIENCE_NS (3000 * MILLISECOND)
 
@@ -18,8 +18,7 @@ static PER_PROCESS pthread_key_t exit_key;
 static void release_slot(void *unused)
 {
     (void)unused;
-    free(this_thread.shortcuts);
-    this_thread.shortcuts = NULL;
+    shortcuts_free();
     if (!this_thread.enrolled || this_thread.slot == WIRE_THREADS)
         return;
     struct wire_thread *slot = thread_slot();

@@ -13,18 +13,22 @@ struct route {
 };
 
 struct thread {
-    _Alignas(64) struct shortcuts *shortcuts;
+    /* All that a call with an expected shortcut uses, in one cache line. */
+    _Alignas(64) struct shortcut *last_shortcut;
+    struct shortcut *next_shortcut;
     void *context;    /* its current one, as last seen */
     uint64_t history; /* its last three launches, and the size of the last */
     struct shared_time clock;
-    bool inside;   /* in a hook already: calls that come back to us are passed on */
-    bool unmarked; /* it has launched kernels since its last mark */
+    int64_t mark_due_ns; /* before this, no run of its launches gets a mark */
+    bool inside;         /* in a hook already: calls that come back to us are passed on */
+    bool unmarked;       /* it has launched kernels since its last mark */
+
     bool enrolled; /* it has asked for a slot */
     bool launched;
-    bool impatient;      /* thread_lock_or_give_up() has given up */
-    uint16_t slot;       /* in wire_header.threads; WIRE_THREADS if none was free */
-    uint8_t device;      /* of its last launch without a shortcut */
-    int64_t mark_due_ns; /* before this, no run of its launches gets a mark */
+    bool impatient; /* thread_lock_or_give_up() has given up */
+    uint8_t device; /* of its last launch without a shortcut */
+    uint16_t slot;  /* in wire_header.threads; WIRE_THREADS if none was free */
+    struct shortcuts *shortcuts;
     struct route route;
     int32_t id;
     long preemptions;

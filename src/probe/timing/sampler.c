@@ -174,10 +174,10 @@ cu_result sampler_launch(struct call *call, const struct target *target, const s
     struct choice choice = choose(work, this_thread.route.due);
     if (choice.account == NO_ACCOUNT || !launch_timed(call, target, &record, &choice, &rc))
         rc = launch_untimed(call, target, work, &record);
-    if (rc == CU_OK && this_thread.route.key && target->steady && choice.skipped && !work->watched)
-        shortcut_leave(this_thread.route.key, &record, work->trace, choice.skipped);
-    else if (this_thread.route.due)
-        shortcut_remove(this_thread.route.key);
+    if (rc == CU_OK && target->steady && choice.skipped && !work->watched)
+        shortcut_leave(&record, work->trace, choice.skipped);
+    else
+        shortcut_remove();
     return rc;
 }
 

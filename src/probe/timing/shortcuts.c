@@ -4,62 +4,167 @@
 
 #include "probe/timing/sites.h"
 
-HOT_CODE __attribute__((noinline, flatten, no_stack_protector)) cu_result
-shortcut_finish(struct shortcut *shortcut)
+enum { SHORTCUT_BITS = 10, SHORTCUTS = 1 << SHORTCUT_BITS, CHAIN_END = 0 };
+enum { HEADING_BYTES = offsetof(struct wire_record, time_ns) - offsetof(struct wire_record, type) };
+
+/* The oldest shortcut gives way to a new one. Chains of those whose keys hash alike find one that
+ * was not expected. */
+struct shortcuts {
+    _Alignas(64) struct shortcut all[SHORTCUTS]; /* all[CHAIN_END] stays free */
+    uint16_t first[SHORTCUTS], after[SHORTCUTS];
+    uint16_t newest;
+};
+
+static uint16_t *chain_of(uint64_t key)
 {
-    shortcut->uses--;
-    this_thread.inside = false;
-    bool unclocked = host_clock_share(&launch_path.clock, &this_thread.clock);
-    struct wire_record record = {.type = shortcut->type,
-                                 .device = shortcut->device,
-                                 .stream = shortcut->stream,
-                                 .time_ns = this_thread.clock.time_ns,
-                                 .launch = shortcut->launch};
-    record.launch.flags |= unclocked ? WIRE_UNCLOCKED : 0;
-    ring_append(&record);
+    return &this_thread.shortcuts->first[key * HASH_FACTOR >> (64 - SHORTCUT_BITS)];
+}
+
+/* The link that leads to the key's shortcut, or else the end of its chain. */
+static uint16_t *link_to(uint64_t key)
+{
+    struct shortcuts *table = this_thread.shortcuts;
+    uint16_t *link = chain_of(key);
+    while (*link != CHAIN_END && table->all[*link].key != key)
+        link = &table->after[*link];
+    return link;
+}
+
+static struct shortcut *search(uint64_t key)
+{
+    uint16_t index = this_thread.shortcuts ? *link_to(key) : CHAIN_END;
+    return index == CHAIN_END ? NULL : &this_thread.shortcuts->all[index];
+}
+
+static void note_turn_to(const struct shortcut *shortcut)
+{
+    this_thread.last_shortcut->to_next = (int16_t)(shortcut - this_thread.last_shortcut);
+}
+
+SHORTCUT_STEP bool shortcut_reroute(void)
+{
+    struct shortcut *shortcut = search(this_thread.route.key);
+    if (!shortcut)
+        return false;
+    note_turn_to(shortcut);
+    if (unlikely(!shortcut->uses)) {
+        shortcut_arrive(shortcut);
+        this_thread.route.due = true;
+        return false;
+    }
+    this_thread.next_shortcut = shortcut;
+    this_thread.route.key = 0;
+    return true;
+}
+
+static void write_record(struct wire_record *slot, const struct shortcut *shortcut)
+{
+    memcpy(&slot->type, &shortcut->launch.ticket, HEADING_BYTES);
+    memcpy(&slot->launch, &shortcut->launch, sizeof(slot->launch));
+    slot->launch.ticket = 0;
+}
+
+static __attribute__((cold, noinline)) cu_result finish_slowly(const struct shortcut *shortcut)
+{
+    struct wire_record record = {0};
+    write_record(&record, shortcut);
+    record.time_ns = now_ns();
+    this_thread.clock.shares_left = 0;
+    ring_push(&record);
     return CU_OK;
 }
 
-/* NULL for an event's shortcut or a free one. */
-static struct site *site_of(const struct shortcut *shortcut)
+/* This calls nothing that returns to it, so it needs no frame. */
+SHORTCUT_STEP cu_result shortcut_finish(const struct shortcut *shortcut)
 {
-    return shortcut->launch.site ? site_find(shortcut->launch.site) : NULL;
+    this_thread.inside = false;
+    uint8_t flags = shortcut->launch.flags;
+    if (likely(host_clock_share(&launch_path.clock, &this_thread.clock)))
+        flags |= WIRE_UNCLOCKED;
+    else if (unlikely(!host_clock_renew(&launch_path.clock, &this_thread.clock)))
+        return finish_slowly(shortcut);
+    uint64_t position;
+    if (unlikely(!ring_try_claim(&position)))
+        return finish_slowly(shortcut);
+
+    struct wire_record *slot = ring_slot(position);
+    write_record(slot, shortcut);
+    slot->launch.flags = flags;
+    slot->time_ns = this_thread.clock.time_ns;
+    ring_commit(slot, position);
+    return CU_OK;
 }
 
-/* The newer of a pair stands first, and the older gives way. */
-static struct shortcut *make_room(uint64_t key)
+/* Counts launches at the shortcut's site before they happen, or takes back those that will not. */
+static void count_ahead(const struct shortcut *shortcut, int launches)
 {
-    struct shortcut *pair = shortcut_pair(key);
-    struct site *site = site_of(&pair[1]);
-    if (site && relaxed_get(&site->launches) > pair[1].uses)
-        relaxed_set(&site->launches, relaxed_get(&site->launches) - pair[1].uses);
-    pair[1] = pair[0];
-    return &pair[0];
+    struct site *site = shortcut->launch.site ? site_find(shortcut->launch.site) : NULL;
+    if (site && (int64_t)relaxed_get(&site->launches) + launches > 0)
+        relaxed_set(&site->launches, relaxed_get(&site->launches) + (uint32_t)launches);
 }
 
-void shortcut_leave(uint64_t key, const struct wire_record *record, uint32_t trace, uint32_t uses)
+static void drop(struct shortcut *shortcut)
+{
+    if (!shortcut->key)
+        return;
+    count_ahead(shortcut, -shortcut->uses);
+    uint16_t *link = link_to(shortcut->key);
+    *link = this_thread.shortcuts->after[*link];
+    *shortcut = (struct shortcut){0};
+}
+
+static struct shortcut *add(uint64_t key)
+{
+    struct shortcuts *table = this_thread.shortcuts;
+    uint16_t index = table->newest = table->newest % (SHORTCUTS - 1) + 1;
+    struct shortcut *shortcut = &table->all[index];
+    drop(shortcut);
+    shortcut->key = key;
+    table->after[index] = *chain_of(key);
+    *chain_of(key) = index;
+    note_turn_to(shortcut);
+    shortcut_arrive(shortcut);
+    return shortcut;
+}
+
+static bool make_table(void)
 {
     /* A thread with no slot may be past the point where its memory is freed. */
-    if (!this_thread.shortcuts && thread_slot() &&
-        (this_thread.shortcuts =
-             aligned_alloc(_Alignof(struct shortcuts), sizeof(struct shortcuts))))
-        memset(this_thread.shortcuts, 0, sizeof(struct shortcuts));
-    if (!this_thread.shortcuts)
-        return;
-    struct shortcut *shortcut = shortcut_find(key);
-    if (!shortcut)
-        shortcut = make_room(key);
-    *shortcut = (struct shortcut){shortcut_tag(key), uses,           trace,           record->type,
-                                  record->device,    record->stream, {record->launch}};
-    shortcut->launch.ticket = 0;
-    struct site *site = site_of(shortcut);
-    if (site)
-        relaxed_set(&site->launches, relaxed_get(&site->launches) + uses);
+    struct shortcuts *table =
+        thread_slot() ? aligned_alloc(_Alignof(struct shortcuts), sizeof(*table)) : NULL;
+    if (!table)
+        return false;
+    memset(table, 0, sizeof(*table));
+    this_thread.shortcuts = table;
+    shortcut_arrive(&table->all[CHAIN_END]);
+    return true;
 }
 
-void shortcut_remove(uint64_t key)
+void shortcut_leave(const struct wire_record *record, uint32_t trace, uint32_t uses)
 {
-    struct shortcut *shortcut = shortcut_find(key);
+    uint64_t key = this_thread.route.key;
+    if (!key || (!this_thread.shortcuts && !make_table()))
+        return;
+    struct shortcut *shortcut = search(key);
+    if (!shortcut)
+        shortcut = add(key);
+    shortcut->trace = trace;
+    shortcut->uses = uses < SHORTCUT_MOST_USES ? (uint16_t)uses : SHORTCUT_MOST_USES;
+    shortcut->launch = record->launch;
+    memcpy(&shortcut->launch.ticket, &record->type, HEADING_BYTES);
+    count_ahead(shortcut, shortcut->uses);
+}
+
+void shortcut_remove(void)
+{
+    struct shortcut *shortcut = this_thread.route.due ? search(this_thread.route.key) : NULL;
     if (shortcut)
-        *shortcut = (struct shortcut){0};
+        drop(shortcut);
+}
+
+void shortcuts_free(void)
+{
+    free(this_thread.shortcuts);
+    this_thread.shortcuts = NULL;
+    this_thread.last_shortcut = this_thread.next_shortcut = NULL;
 }

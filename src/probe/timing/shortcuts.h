@@ -4,64 +4,73 @@
  * costs by the lines and pages that it touches, of code as of data. The full path, which looks up
  * the stream, the function and the site, therefore leaves a shortcut: the finished record, and how
  * many launches may use it before the next one is to be timed. Taking it calls nothing but the
- * driver. */
+ * driver.
+ *
+ * Engines repeat themselves. Shortcuts lie in the order in which they were left, and each names the
+ * one that came after it last time, which is fetched while the engine prepares that launch. */
 #pragma once
 
 #include "probe/cuda_abi.h"
 #include "probe/ring_writer.h"
 #include "probe/state/threads.h"
 
+enum { SHORTCUT_MOST_USES = UINT16_MAX };
+
 struct shortcut {
-    uint32_t tag;   /* of its key */
-    uint32_t uses;  /* left */
-    uint32_t trace; /* for thread_extend_history(), or 0 */
-    uint8_t type, device;
-    uint16_t stream;
+    uint64_t key;    /* 0 for a free one */
+    uint32_t trace;  /* for thread_extend_history(), or 0 */
+    uint16_t uses;   /* left */
+    int16_t to_next; /* in shortcuts */
     union {
-        struct wire_launch launch;
+        struct wire_launch launch; /* has no ticket, so that holds its type, device and stream */
         uint32_t event;
     };
 };
 
-enum { SHORTCUT_PAIR_BITS = 9 }; /* three of a step's launches in one pair would all miss */
-
-struct shortcuts {
-    _Alignas(64) struct shortcut pairs[1 << SHORTCUT_PAIR_BITS][2];
-};
-
-/* `work` stands for all else that decides the record. Only a key's upper bits are well mixed: the
- * first choose its pair, and the next are its tag. */
+/* `work` is a hash of all else that decides the record. */
 static inline uint64_t shortcut_key(uint64_t work, uintptr_t stream)
 {
     uint64_t scope = (uintptr_t)this_thread.context + relaxed_get(&launch_path.epoch);
-    return (work * HASH_FACTOR + 2 * stream + scope) * HASH_FACTOR;
+    return work * HASH_FACTOR + 2 * stream + scope;
 }
 
-static inline struct shortcut *shortcut_pair(uint64_t key)
+static inline void shortcut_arrive(struct shortcut *shortcut)
 {
-    return this_thread.shortcuts->pairs[key >> (64 - SHORTCUT_PAIR_BITS)];
+    this_thread.last_shortcut = shortcut;
+    this_thread.next_shortcut = shortcut + shortcut->to_next;
+    __builtin_prefetch(this_thread.next_shortcut, 1);
 }
 
-static inline uint32_t shortcut_tag(uint64_t key)
+/* Takes one use of the shortcut that is expected next. NULL if that does not serve this key, which
+ * is then left in the thread's route. */
+static inline struct shortcut *shortcut_take_next(uint64_t key)
 {
-    return (uint32_t)(key >> (32 - SHORTCUT_PAIR_BITS));
-}
-
-static inline struct shortcut *shortcut_find(uint64_t key)
-{
-    if (__builtin_expect(!this_thread.shortcuts, 0))
+    struct shortcut *shortcut = this_thread.next_shortcut;
+    if (unlikely(!shortcut || shortcut->key != key || !shortcut->uses)) {
+        this_thread.route.key = key;
         return NULL;
-    struct shortcut *pair = shortcut_pair(key);
-    struct shortcut *shortcut = pair + (pair->tag != shortcut_tag(key));
-    return __builtin_expect(shortcut->tag == shortcut_tag(key), 1) ? shortcut : NULL;
+    }
+    shortcut->uses--;
+    shortcut_arrive(shortcut);
+    return shortcut;
 }
+
+/* Looks for a shortcut for the thread's route. True if one is now expected that serves it;
+ * otherwise the call must take the full path. */
+bool shortcut_reroute(void);
 
 /* Records a call that the driver has taken, leaves the hook, and returns CU_OK. */
-cu_result shortcut_finish(struct shortcut *shortcut);
+cu_result shortcut_finish(const struct shortcut *shortcut);
 
-/* Leaves a shortcut for the next `uses` such calls. Launches are counted at their site at once. */
-void shortcut_leave(uint64_t key, const struct wire_record *record, uint32_t trace, uint32_t uses);
-void shortcut_remove(uint64_t key);
+/* Leaves a shortcut for the next `uses` calls on the thread's route, if it has one. Launches are
+ * counted at their site at once. */
+void shortcut_leave(const struct wire_record *record, uint32_t trace, uint32_t uses);
+
+/* Removes the used-up shortcut of the thread's route, if there is one. */
+void shortcut_remove(void);
+
+/* Frees the thread's own. */
+void shortcuts_free(void);
 
 /* Ends every thread's shortcuts, since a handle or a stream's state may now mean something else. */
 static inline void shortcuts_expire(void)
