@@ -14,7 +14,10 @@ static int count_shared(struct host_clock *clock, struct shared_time *last, int 
     int shared = 0;
     for (int i = 0; i < launches; i++) {
         clock->offset_ns += gap_ns;
-        shared += host_clock_share(clock, last);
+        if (host_clock_share(clock, last))
+            shared++;
+        else
+            assert_true(host_clock_renew(clock, last));
     }
     return shared;
 }
