@@ -85,6 +85,40 @@ TEST(one_sample_corrects_a_warm_up_s_unless_it_was_held_up)
     assert_true(time_after_a_warm_up(2 * MS) < 1000 * 10 * US);
 }
 
+/* A kernel of 4 us is used in a new place, where it has one sample. */
+static int64_t time_in_a_new_place(int64_t sampled_ns, int64_t duration_ns)
+{
+    struct engine *engine = engine_new(false);
+    engine->launch_ns = 100 * US;
+    for (int i = 0; i < 2; i++)
+        engine_launch(engine, (struct work){.duration_ns = 4 * US, .timed = true});
+    engine_launch(engine, (struct work){.site = 1, .duration_ns = sampled_ns, .timed = true});
+    engine_pass(engine, 10 * MS);
+    for (int i = 0; i < 1000; i++)
+        engine_launch(engine, (struct work){.site = 1, .duration_ns = duration_ns});
+    engine_finish(engine);
+    int64_t time_ns = engine_kernel(engine, 0).time_ns - sampled_ns;
+    engine_free(engine);
+    return time_ns;
+}
+
+TEST(a_site_s_first_sample_counts_unless_it_was_held_up)
+{
+    assert_near(time_in_a_new_place(90 * US, 90 * US), 1000 * 90 * US, 0.02);
+    assert_near(time_in_a_new_place(280 * US, 4 * US), 1000 * 4 * US, 0.3);
+}
+
+TEST(work_that_its_process_s_end_cuts_short_still_fills_the_time)
+{
+    struct engine *engine = engine_new(false);
+    engine->launch_ns = 20 * US;
+    for (int i = 0; i < 1000; i++)
+        engine_launch(engine, (struct work){.duration_ns = 60 * US, .timed = i < 2});
+    engine_finish(engine);
+    assert_near(engine_total(engine, TOTAL_BUSY_NS), 1000 * 20 * US, 0.1);
+    engine_free(engine);
+}
+
 static int64_t queued_ns_of_short_kernels(bool shares_clock)
 {
     struct engine *engine = engine_new(false);
@@ -363,6 +397,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(eager_kernels_get_their_true_times),
         cmocka_unit_test(one_sample_corrects_a_warm_up_s_unless_it_was_held_up),
+        cmocka_unit_test(a_site_s_first_sample_counts_unless_it_was_held_up),
+        cmocka_unit_test(work_that_its_process_s_end_cuts_short_still_fills_the_time),
         cmocka_unit_test(launches_that_share_a_time_are_spread_out_again),
         cmocka_unit_test(time_lost_to_the_host_is_neither_busy_nor_queued),
         cmocka_unit_test(a_slow_host_does_not_stretch_short_kernels),

@@ -10,6 +10,9 @@ enum { SETS = 8192, WAYS = 4, MEMORY_SAMPLES = 8, FEW_SAMPLES = 4 };
 /* A kernel that the GPU has set aside, as for another process, is late by more than this. */
 #define HELD_UP_NS 100000.0F
 
+/* The uses of one kernel at one size seldom differ by more than this factor. */
+#define USES_DIFFER 10
+
 enum level { LEVEL_SITE, LEVEL_SIZE, LEVEL_KERNEL, LEVELS };
 
 /* The least spread of an estimate, as a share of its mean. */
@@ -105,6 +108,23 @@ static void update(struct entry *entry, float duration_ns)
     }
 }
 
+/* A new site begins from its kernel's other uses if its first sample looks held up beside them. */
+static void doubt_first_sample(struct estimates *estimates, const struct launch_kind *kind,
+                               float duration_ns)
+{
+    const struct entry *others = find(estimates, key_of(kind, LEVEL_SIZE));
+    if (!others || !others->samples || duration_ns < USES_DIFFER * others->mean_ns + HELD_UP_NS)
+        return;
+    float usual_ns = others->mean_ns;
+    uint32_t key = key_of(kind, LEVEL_SITE);
+    struct entry *entry = find(estimates, key);
+    if (entry && entry->samples)
+        return;
+    entry = entry ? entry : insert(estimates, key);
+    restart(entry, usual_ns);
+    entry->samples = 1;
+}
+
 static void learn(struct estimates *estimates, const struct launch_kind *kind, float duration_ns,
                   bool preview)
 {
@@ -125,6 +145,7 @@ static void learn(struct estimates *estimates, const struct launch_kind *kind, f
 
 void estimates_add(struct estimates *estimates, const struct launch_kind *kind, float duration_ns)
 {
+    doubt_first_sample(estimates, kind, duration_ns);
     learn(estimates, kind, duration_ns, false);
 }
 

@@ -23,28 +23,31 @@ static const struct {
  * likely a GPU waking up than proof of work all that while. */
 enum { IDLE_PER_DELAY = 5, MAX_ROUNDS = 8 };
 
-/* Simulates from `from` on with every operation moved by `spreads`. Returns the end, and in *slope
- * how fast that moves with `spreads`. */
-static int64_t run(struct replay *replay, struct queue *queue, uint64_t from, double spreads,
-                   double *slope)
+struct outcome {
+    int64_t end_ns;
+    double slope;   /* how fast the end moves with the number of spreads */
+    uint64_t since; /* nothing before this operation affects the end */
+};
+
+/* Simulates from `from` on with every operation moved by `spreads`. */
+static struct outcome run(struct replay *replay, struct queue *queue, uint64_t from, double spreads)
 {
-    int64_t cursor_ns = queue->settled_ns;
+    struct outcome outcome = {queue->settled_ns, 0, from};
     if (from > queue->first)
-        cursor_ns = max_i64(cursor_ns, queue_at(queue, from - 1)->end_ns);
-    *slope = 0;
+        outcome.end_ns = max_i64(outcome.end_ns, queue_at(queue, from - 1)->end_ns);
     for (uint64_t position = from; position < queue->simulated; position++) {
         struct op *op = queue_at(queue, position);
         double least_ns = op->time.mean_ns < SHORTEST_NS ? op->time.mean_ns : SHORTEST_NS;
         double duration_ns = op->time.mean_ns + spreads * op->time.spread_ns;
-        int64_t earliest_ns = cursor_ns + (int64_t)op_gap_ns(replay, op);
-        cursor_ns =
-            simulate_op(replay, op, cursor_ns, duration_ns > least_ns ? duration_ns : least_ns);
+        int64_t earliest_ns = outcome.end_ns + (int64_t)op_gap_ns(replay, op);
+        outcome.end_ns = simulate_op(replay, op, outcome.end_ns,
+                                     duration_ns > least_ns ? duration_ns : least_ns);
         if (op->start_ns > earliest_ns)
-            *slope = 0;
+            outcome = (struct outcome){outcome.end_ns, 0, position};
         if (duration_ns >= least_ns)
-            *slope += op->time.spread_ns;
+            outcome.slope += op->time.spread_ns;
     }
-    return cursor_ns;
+    return outcome;
 }
 
 uint64_t last_dry_point(const struct queue *queue, bool pessimistic)
@@ -94,16 +97,20 @@ static int64_t solve(struct replay *replay, struct queue *queue, uint64_t from, 
 {
     int64_t target_ns = pin.time_ns;
     double most = fmin(trust[pin.firmness].most_spreads, filling_spreads(queue, from, target_ns));
-    double spreads = 0, slope;
-    int64_t end_ns = run(replay, queue, from, spreads, &slope);
-    for (int round = 0; round < MAX_ROUNDS && llabs(end_ns - target_ns) > NS_PER_US; round++) {
-        if (end_ns > target_ns ? slope <= 0 : spreads >= most)
+    double spreads = 0;
+    struct outcome now = run(replay, queue, from, spreads);
+    for (int round = 0; round < MAX_ROUNDS && llabs(now.end_ns - target_ns) > NS_PER_US; round++) {
+        if (now.end_ns > target_ns ? now.slope <= 0 : spreads >= most)
             break;
-        spreads = slope > 0 ? fmin(spreads + (double)(target_ns - end_ns) / slope, most) : most;
-        end_ns = run(replay, queue, from, spreads, &slope);
+        /* Work that has shrunk enough to let the stream run dry need shrink no further. */
+        if (spreads < 0)
+            from = now.since;
+        double missing_ns = (double)(target_ns - now.end_ns);
+        spreads = now.slope > 0 ? fmin(spreads + missing_ns / now.slope, most) : most;
+        now = run(replay, queue, from, spreads);
     }
     pull_back(queue, target_ns);
-    return min_i64(end_ns, target_ns);
+    return min_i64(now.end_ns, target_ns);
 }
 
 /* The last work from `from` on, if all the work there is of one kind. */
@@ -162,7 +169,7 @@ void fit_to_pin(struct replay *replay, struct queue *queue, struct pin pin)
     if (queue->first == queue->simulated)
         return;
     if (queue->stalled_since_ns)
-        queue->cursor_ns = run(replay, queue, queue->first, 0, &(double){0});
+        queue->cursor_ns = run(replay, queue, queue->first, 0).end_ns;
     int64_t idle_ns = pin.since_ns - queue->cursor_ns, delay_ns = pin.time_ns - pin.since_ns;
     if (queue->cursor_ns > pin.time_ns)
         solve(replay, queue, last_dry_point(queue, false), pin);
