@@ -64,8 +64,7 @@ static cupti_result lend_subscribe(void **subscriber, cupti_callback *callback, 
     return CUPTI_OK;
 }
 
-/* It stands for cuptiFinalize() too, which would crash the graphs that were built while traced. */
-static cupti_result lend_finalize(void)
+static cupti_result lend_unsubscribe(void)
 {
     borrower.callback = NULL;
     cupti.enable_domains(0, borrower.subscriber);
@@ -141,6 +140,24 @@ static cupti_result lend_disable(int kind)
     return rc;
 }
 
+static bool is_enabled(int kind)
+{
+    pthread_mutex_lock(&borrower.lock);
+    bool enabled = borrower.enabled[kind];
+    pthread_mutex_unlock(&borrower.lock);
+    return enabled;
+}
+
+/* The real cuptiFinalize() would crash the graphs that were built while traced. */
+static cupti_result lend_finalize(void)
+{
+    for (int kind = 0; kind < MAX_KINDS; kind++) {
+        if (is_enabled(kind))
+            lend_disable(kind);
+    }
+    return lend_unsubscribe();
+}
+
 static cupti_result note_other_client(cupti_result rc)
 {
     if (rc == CUPTI_OK)
@@ -165,7 +182,7 @@ static cupti_result note_other_client(cupti_result rc)
 
 EXPORT(cuptiSubscribe, subscribe, (void **subscriber, cupti_callback *callback, void *data),
        lend_subscribe(subscriber, callback, data), next(subscriber, callback, data))
-EXPORT(cuptiUnsubscribe, unsubscribe, (void *subscriber), lend_finalize(), next(subscriber))
+EXPORT(cuptiUnsubscribe, unsubscribe, (void *subscriber), lend_unsubscribe(), next(subscriber))
 EXPORT(cuptiFinalize, finalize, (void), lend_finalize(), next())
 EXPORT(cuptiActivityRegisterTimestampCallback, set_clock, (cupti_clock * clock),
        lend_set_clock(clock), next(clock))

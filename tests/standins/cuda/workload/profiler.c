@@ -77,8 +77,10 @@ static void start_profile(void)
 
 static void stop_profile(void)
 {
-    EXPECT(CUPTI_OK, own.disable(CUPTI_KERNEL));
-    EXPECT(CUPTI_OK, own.disable(OVERHEAD_KIND));
+    if (option("disable", 1)) {
+        EXPECT(CUPTI_OK, own.disable(CUPTI_KERNEL));
+        EXPECT(CUPTI_OK, own.disable(OVERHEAD_KIND));
+    }
     if (option("flush", 1))
         EXPECT(CUPTI_OK, own.flush(CUPTI_FLUSH_FORCED));
     while (!option("flush", 1) && records < LAUNCHES)
