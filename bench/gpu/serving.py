@@ -1,12 +1,12 @@
 """Real vLLM, bare and recorded side by side: same tokens, cost, accuracy and request figures.
 
 Uses the `vllm` on PATH. All servers start together and stay alive; one works at a time. Besides
-bare and recorded ones there are untraced ones, recorded without turning on vLLM's request traces.
+bare and recorded ones there are quiet ones, recorded without vLLM's request traces or any scrape.
 
 Phases:
   tokens    greedy tokens and log-probabilities, one request at a time
   rounds    throughput and token latency in short interleaved rounds, for the time that is left
-  switched  decode steps of an untraced server, with the probe switched in and out (see switched.py)
+  switched  decode steps of a quiet server, with the probe switched in and out (see switched.py)
   shares    category shares under mixed load, against vLLM's own profiler on a bare server
   context   the client's request figures, against `warpwatch context`
 """
@@ -33,6 +33,7 @@ ROUND_LOADS = {
     "32 clients": Load(32, 32, (128, 128), (64, 64)),
     "mixed": Load(32, 48, (20, 700), (16, 80)),
 }
+QUIET_FLAGS = ("--no-engine-flags", "--metrics-url", "off")
 SWITCHED_LOADS = ("1 client", "32 clients")
 SWITCHED_LOAD_S = 5  # their answers are lengthened to last about this long
 LONGEST_ANSWER = 512
@@ -107,7 +108,7 @@ class Session:
     def run_rounds(self, deadline: float) -> None:
         """Round 0 is not counted: the recorder last saw these servers share the GPU."""
         generator = random.Random(0)
-        turns = [(model, name) for model in self.models for name in ROUND_LOADS]
+        turns = [(model, name) for model in self.models for name in self.options.loads]
         for number in range(self.options.rounds + 1):
             for model, name in turns:
                 servers = self.ready(model)
@@ -146,7 +147,7 @@ class Session:
 
     def record_windows(self) -> None:
         for model in self.models:
-            for server in self.ready(model, "recorded")[:1]:
+            for server in (self.ready(model, "recorded") or self.ready(model, "quiet"))[:1]:
                 with self.bench.attempt(f"window of {server.name}"):
                     self._load(server, WINDOW_LOAD, 1, phase="warm-up")
                     time.sleep(2 * SCRAPE_GAP_S)
@@ -185,12 +186,12 @@ class Session:
     def _launch(self, model: Model, arm: str, number: int) -> Server:
         options, name = self.options, f"{model.name}-{arm}-{number}"
         recording = None
-        if arm in ("recorded", "untraced"):
+        if arm in ("recorded", "quiet"):
             keep = options.keep and number == 0 and arm == "recorded"
             store = self.bench.results.path(f"stores/{name}") if keep else self.bench.scratch / name
             dump = self.bench.results.path(f"{name}.ring") if keep and options.ring_dump else None
-            own = ("--no-engine-flags",) if arm == "untraced" else ()
-            switched = arm == "untraced" and "switched" in options.phases
+            own = QUIET_FLAGS if arm == "quiet" else ()
+            switched = arm == "quiet" and "switched" in options.phases
             exact = options.capture == "exact"
             recording = Recording(options.warpwatch, store, exact, dump, own, switched)
         flags = [*options.engine_flag, *(["--enforce-eager"] if options.enforce_eager else [])]
@@ -333,6 +334,7 @@ def parse_options() -> argparse.Namespace:
     add("--prime", action="store_true", help="the compile caches are cold: fill them first")
     add("--enforce-eager", action="store_true")
     add("--engine-flag", action="append", default=[], help="for vllm: --engine-flag=--seed=1")
+    add("--loads", nargs="+", choices=ROUND_LOADS, default=ROUND_LOADS, help="of the rounds")
     add("--rounds", type=int, default=20, help="at most this many")
     add(
         "--switched-seconds",

@@ -10,7 +10,7 @@ from harness import Results, Row, figure, table
 from intervals import p99_change, paired_change, quantile, switched_change, unpaired_change
 from profiles import Profile
 
-ARMS = ("bare", "recorded", "untraced")
+ARMS = ("bare", "recorded", "quiet")
 
 # Where each of the client's figures may be in `context`, whatever its layout.
 CONTEXT_PATHS = {
@@ -113,7 +113,7 @@ def tokens_table(loads: list[Row]) -> str:
                     matches[row["arm"]] += [ours == theirs for ours, theirs in pairs]
         counts = [f"{sum(matches[arm])} of {len(matches[arm])}" for arm in reversed(ARMS)]
         rows.append([model, *counts, max(row["distinct_tokens"] for row in of_model)])
-    header = ["Model", "Untraced", "Recorded", "Other bare servers", "Distinct tokens in a load"]
+    header = ["Model", "Quiet", "Recorded", "Other bare servers", "Distinct tokens in a load"]
     return table("Answers equal to a bare server's, one request at a time", header, rows)
 
 
@@ -134,14 +134,14 @@ def footprint_table(results: Results) -> str:
         for model, started in grouped(starts, "model").items()
     ]
     header = ["Model", "Start-up s", "Engine's host MiB", "Recorder's peak MiB"]
-    return table("Bare / recorded / untraced, all starting at once", header, rows)
+    return table("Bare / recorded / quiet, all starting at once", header, rows)
 
 
 def share_tables(results: Results) -> list[str]:
     pairs = {}
     for (model,), rows in grouped(results.rows("reports"), "model").items():
-        found = {row["arm"]: Profile(row["report"], row["passes"]) for row in rows}
-        pairs[str(model)] = (found.get("recorded", Profile({})), found.get("bare", Profile({})))
+        found = {row["arm"] == "bare": Profile(row["report"], row["passes"]) for row in rows}
+        pairs[str(model)] = (found.get(False, Profile({})), found.get(True, Profile({})))
     summary = [
         [
             model,

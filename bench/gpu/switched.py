@@ -18,7 +18,9 @@ from overhead_tables import P99_LIMIT, mean_limit
 from product import Recording
 from protocol import LAUNCHES, NOMINAL_STEP_MS, SIZES, steps_in
 
-HOST_BOUND = ("8b eager", "0.5b piecewise", "0.5b eager")
+# Switching within a step would overstate the cost of 8B eager, in which the GPU is nearly as slow.
+HOST_BOUND = ("0.5b piecewise", "0.5b eager")
+NOISY = {"8b eager": 7, "0.5b piecewise": 3, "0.5b eager": 4}  # these run so many times as long
 WARM_UP_S = 0.5
 
 
@@ -38,7 +40,7 @@ def measure(bench: Bench, options: argparse.Namespace) -> None:
             for loop in (f"{size} {launch}" for size in options.sizes for launch in LAUNCHES):
                 with bench.attempt(f"{worker.name} in {loop}"):
                     worker.call("run", 10, loop=loop, steps=steps_in(loop, WARM_UP_S), seed=1)
-                    seconds = options.seconds * (2 if loop in HOST_BOUND else 1)
+                    seconds = options.seconds * NOISY.get(loop, 1)
                     request = {"seconds": seconds, "by_part": loop in HOST_BOUND}
                     reply = worker.call("alternate", seconds + 10, loop=loop, **request)
                     bench.results.add("pairs", {"loop": loop, **reply})
@@ -60,7 +62,7 @@ def loop_row(loop: str, rows: list[Row]) -> list[object]:
 def main() -> None:
     parser = make_parser(__doc__, limit_s=200)
     parser.add_argument("--processes", type=int, default=1, help="one after the other")
-    parser.add_argument("--seconds", type=float, default=7, help="a loop; doubled if host-bound")
+    parser.add_argument("--seconds", type=float, default=5, help="a loop; more for a noisy one")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     options = parser.parse_args()
     results = run_bench(options, measure)
