@@ -61,16 +61,12 @@ static inline bool host_clock_share(const struct host_clock *clock, struct share
     return true;
 }
 
-/* Brings `last` up to date. False while the counter is not trusted. */
-static inline bool host_clock_renew(const struct host_clock *clock, struct shared_time *last)
+static inline void host_clock_renew(const struct host_clock *clock, struct shared_time *last,
+                                    int64_t time_ns)
 {
-    int64_t time_ns;
-    if (!host_clock_read(clock, &time_ns))
-        return false;
     bool dense = (uint64_t)(time_ns - last->time_ns) < (last->shares + 1U) * clock->dense_ns;
     uint8_t shares = dense ? WIRE_MOST_UNCLOCKED : 0;
     *last = (struct shared_time){time_ns, relaxed_get(&clock->period), shares, shares};
-    return true;
 }
 
 /* Called many times a second by one thread: learns the rate, then keeps the offset true. */

@@ -15,25 +15,25 @@ struct shortcuts {
     uint16_t newest;
 };
 
-static uint16_t *chain_of(uint64_t key)
+static uint16_t *chain_of(struct shortcuts *table, uint64_t key)
 {
-    return &this_thread.shortcuts->first[key * HASH_FACTOR >> (64 - SHORTCUT_BITS)];
+    return &table->first[key * HASH_FACTOR >> (64 - SHORTCUT_BITS)];
 }
 
 /* The link that leads to the key's shortcut, or else the end of its chain. */
-static uint16_t *link_to(uint64_t key)
+static uint16_t *link_to(struct shortcuts *table, uint64_t key)
 {
-    struct shortcuts *table = this_thread.shortcuts;
-    uint16_t *link = chain_of(key);
+    uint16_t *link = chain_of(table, key);
     while (*link != CHAIN_END && table->all[*link].key != key)
         link = &table->after[*link];
     return link;
 }
 
-static struct shortcut *search(uint64_t key)
+static struct shortcut *find_on_route(void)
 {
-    uint16_t index = this_thread.shortcuts ? *link_to(key) : CHAIN_END;
-    return index == CHAIN_END ? NULL : &this_thread.shortcuts->all[index];
+    struct shortcuts *table = this_thread.shortcuts;
+    uint16_t index = table ? *link_to(table, this_thread.route.key) : CHAIN_END;
+    return index == CHAIN_END ? NULL : &table->all[index];
 }
 
 static void note_turn_to(const struct shortcut *shortcut)
@@ -43,7 +43,7 @@ static void note_turn_to(const struct shortcut *shortcut)
 
 SHORTCUT_STEP bool shortcut_reroute(void)
 {
-    struct shortcut *shortcut = search(this_thread.route.key);
+    struct shortcut *shortcut = find_on_route();
     if (!shortcut)
         return false;
     note_turn_to(shortcut);
@@ -66,10 +66,9 @@ static void write_record(struct wire_record *slot, const struct shortcut *shortc
 
 static __attribute__((cold, noinline)) cu_result finish_slowly(const struct shortcut *shortcut)
 {
-    struct wire_record record = {0};
+    struct wire_record record = {.time_ns = host_clock_now_ns(&launch_path.clock)};
+    host_clock_renew(&launch_path.clock, &this_thread.clock, record.time_ns);
     write_record(&record, shortcut);
-    record.time_ns = now_ns();
-    this_thread.clock.shares_left = 0;
     ring_push(&record);
     return CU_OK;
 }
@@ -79,9 +78,12 @@ SHORTCUT_STEP cu_result shortcut_finish(const struct shortcut *shortcut)
 {
     this_thread.inside = false;
     uint8_t flags = shortcut->launch.flags;
+    int64_t time_ns;
     if (likely(host_clock_share(&launch_path.clock, &this_thread.clock)))
         flags |= WIRE_UNCLOCKED;
-    else if (unlikely(!host_clock_renew(&launch_path.clock, &this_thread.clock)))
+    else if (likely(host_clock_read(&launch_path.clock, &time_ns)))
+        host_clock_renew(&launch_path.clock, &this_thread.clock, time_ns);
+    else
         return finish_slowly(shortcut);
     uint64_t position;
     if (unlikely(!ring_try_claim(&position)))
@@ -103,51 +105,51 @@ static void count_ahead(const struct shortcut *shortcut, int launches)
         relaxed_set(&site->launches, relaxed_get(&site->launches) + (uint32_t)launches);
 }
 
-static void drop(struct shortcut *shortcut)
+static void drop(struct shortcuts *table, struct shortcut *shortcut)
 {
     if (!shortcut->key)
         return;
     count_ahead(shortcut, -shortcut->uses);
-    uint16_t *link = link_to(shortcut->key);
-    *link = this_thread.shortcuts->after[*link];
+    uint16_t *link = link_to(table, shortcut->key);
+    *link = table->after[*link];
     *shortcut = (struct shortcut){0};
 }
 
-static struct shortcut *add(uint64_t key)
+static struct shortcut *find_or_add(struct shortcuts *table, uint64_t key)
 {
-    struct shortcuts *table = this_thread.shortcuts;
-    uint16_t index = table->newest = table->newest % (SHORTCUTS - 1) + 1;
+    uint16_t index = *link_to(table, key);
+    if (index != CHAIN_END)
+        return &table->all[index];
+    index = table->newest = table->newest % (SHORTCUTS - 1) + 1;
     struct shortcut *shortcut = &table->all[index];
-    drop(shortcut);
+    drop(table, shortcut);
     shortcut->key = key;
-    table->after[index] = *chain_of(key);
-    *chain_of(key) = index;
+    table->after[index] = *chain_of(table, key);
+    *chain_of(table, key) = index;
     note_turn_to(shortcut);
     shortcut_arrive(shortcut);
     return shortcut;
 }
 
-static bool make_table(void)
+static struct shortcuts *own_table(void)
 {
     /* A thread with no slot may be past the point where its memory is freed. */
-    struct shortcuts *table =
-        thread_slot() ? aligned_alloc(_Alignof(struct shortcuts), sizeof(*table)) : NULL;
-    if (!table)
-        return false;
-    memset(table, 0, sizeof(*table));
-    this_thread.shortcuts = table;
-    shortcut_arrive(&table->all[CHAIN_END]);
-    return true;
+    if (this_thread.shortcuts || !thread_slot())
+        return this_thread.shortcuts;
+    struct shortcuts *table = aligned_alloc(_Alignof(struct shortcuts), sizeof(*table));
+    if (table) {
+        memset(table, 0, sizeof(*table));
+        shortcut_arrive(&table->all[CHAIN_END]);
+    }
+    return this_thread.shortcuts = table;
 }
 
 void shortcut_leave(const struct wire_record *record, uint32_t trace, uint32_t uses)
 {
-    uint64_t key = this_thread.route.key;
-    if (!key || (!this_thread.shortcuts && !make_table()))
+    struct shortcuts *table = this_thread.route.key ? own_table() : NULL;
+    if (!table)
         return;
-    struct shortcut *shortcut = search(key);
-    if (!shortcut)
-        shortcut = add(key);
+    struct shortcut *shortcut = find_or_add(table, this_thread.route.key);
     shortcut->trace = trace;
     shortcut->uses = uses < SHORTCUT_MOST_USES ? (uint16_t)uses : SHORTCUT_MOST_USES;
     shortcut->launch = record->launch;
@@ -157,9 +159,9 @@ void shortcut_leave(const struct wire_record *record, uint32_t trace, uint32_t u
 
 void shortcut_remove(void)
 {
-    struct shortcut *shortcut = this_thread.route.due ? search(this_thread.route.key) : NULL;
+    struct shortcut *shortcut = this_thread.route.due ? find_on_route() : NULL;
     if (shortcut)
-        drop(shortcut);
+        drop(this_thread.shortcuts, shortcut);
 }
 
 void shortcuts_free(void)

@@ -17,7 +17,7 @@ static int count_shared(struct host_clock *clock, struct shared_time *last, int 
         if (host_clock_share(clock, last))
             shared++;
         else
-            assert_true(host_clock_renew(clock, last));
+            host_clock_renew(clock, last, host_clock_now_ns(clock));
     }
     return shared;
 }
