@@ -68,5 +68,10 @@ def test_large_graphs_that_take_turns_keep_their_twins(probe):
     assert result.total("instantiations") == 2 * 7
 
 
+def test_the_default_budget_soon_looks_inside_each_of_an_engine_s_graphs(probe):
+    probe.env["STANDIN_INSTANTIATE_US"] = "5000"
+    probe("growing_batch kernel_us=1", budget=0.2).assert_counts()
+
+
 def test_a_capture_in_another_thread_is_not_spoilt(probe):
     probe("beside_capture twins=1", budget=BUDGET).assert_counts()

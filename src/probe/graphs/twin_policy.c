@@ -9,7 +9,6 @@ enum {
     CREDIT_STRIDE = 256,  /* launches of all large graphs that earn one twin */
     MAX_CREDITS = 12,
     LEAST_STRIDE = 4,
-    FIRST_TWINS = 2, /* the very first runs cold */
     FIRST_PIECE_TWINS = 5,
     YOUNG_STRIDE = 16,     /* launches between those first twins */
     REORDER_STRIDE = 1024, /* a site waits this long for one graph's twin before it asks another */
@@ -53,9 +52,9 @@ static bool becomes_due(const struct graph *graph, const struct site *site, uint
 {
     uint32_t twins = relaxed_get(&site->twins), since = number - relaxed_get(&site->twin_launch);
     if (twins == 0)
-        return number > 0 && budget_has_funds(ACCOUNT_TWINS);
+        return number > 0;
     if (is_young(graph, site) && number >= YOUNG_STRIDE * twins)
-        return budget_has_reserves(ACCOUNT_TWINS);
+        return budget_has_reserves(twin_payer(site));
     if (!graph_is_large(graph)) {
         float earned_ns =
             budget_share(ACCOUNT_TWINS) * (float)relaxed_get(&site->typical_ns) * (float)since;
@@ -65,9 +64,9 @@ static bool becomes_due(const struct graph *graph, const struct site *site, uint
     if (since < LEAST_STRIDE)
         return false;
     if (has_moved(site, UPSET_SHARE))
-        return budget_has_funds(ACCOUNT_TWINS);
+        return true;
     if (has_moved(site, MOVED_SHARE))
-        return has_credits(1) && budget_has_funds(ACCOUNT_TWINS);
+        return has_credits(1);
     return since >= stride(ROUTINE_STRIDE) && has_credits(MAX_CREDITS / 2) &&
            budget_has_reserves(ACCOUNT_TWINS);
 }
@@ -94,7 +93,7 @@ static bool launch_twin(struct graph *graph, const struct target *target, struct
     record.launch = (struct wire_launch){
         .name = graph->twin_survey.layout, .site = graph->site, .flags = WIRE_TWIN};
     stamps_await_twin(ticket, &record);
-    budget_charge(ACCOUNT_TWINS, record.device,
+    budget_charge(twin_payer(site), record.device,
                   (int64_t)steps * TWIN_STAMP_GPU_NS + now_ns() - began_ns);
     return true;
 }
@@ -144,10 +143,11 @@ static void order_if_needed(struct graph *graph, struct site *site, uint32_t num
 
 enum twin_verdict twin_launch_if_due(struct graph *graph, const struct target *target)
 {
-    if (relaxed_get(&graph->reason) != WIRE_NO_TWIN_YET || !graph->clone ||
-        !budget_has_funds(ACCOUNT_TWINS))
+    if (relaxed_get(&graph->reason) != WIRE_NO_TWIN_YET || !graph->clone)
         return TWIN_LATER;
     struct site *site = site_get(graph->site);
+    if (!budget_has_funds(twin_payer(site)))
+        return TWIN_LATER;
     uint32_t number = relaxed_get(&site->launches);
     if (graph_is_large(graph))
         earn_credit(graph, number);
@@ -164,7 +164,7 @@ enum twin_verdict twin_launch_if_due(struct graph *graph, const struct target *t
     if (due)
         order_if_needed(graph, site, number);
     bool has_twin = atomic_load(&graph->state) != TWIN_NONE;
-    return has_twin && (due || (is_young(graph, site) && budget_has_reserves(ACCOUNT_TWINS)))
+    return has_twin && (due || (is_young(graph, site) && budget_has_reserves(twin_payer(site))))
                ? TWIN_SOON
                : TWIN_LATER;
 }

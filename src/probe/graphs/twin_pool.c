@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include "probe/driver.h"
-#include "probe/timing/budget.h"
 
 /* A twin takes about 11 KiB of the host's memory for each step. The pool has room for a dozen of
  * the largest graph's, within these bounds. */
@@ -27,6 +26,12 @@ static PER_PROCESS struct {
     size_t steps_ordered_ahead; /* never falls, so a program that keeps making graphs soon stops
                                    paying */
 } pool;
+
+enum account twin_payer(const struct site *site)
+{
+    bool first = site && relaxed_get(&site->twins) < FIRST_TWINS;
+    return first && budget_has_funds(ACCOUNT_FIRST_TWINS) ? ACCOUNT_FIRST_TWINS : ACCOUNT_TWINS;
+}
 
 void twin_order(struct graph *graph)
 {
@@ -127,7 +132,8 @@ static void build_twin(struct graph *graph)
         int64_t began_ns = now_ns();
         reason = place ? instantiate_twin(graph) : WIRE_OVER_LIMIT;
         if (relaxed_get(&graph->stream)) /* it is being launched, and launches waited meanwhile */
-            budget_charge(ACCOUNT_TWINS, graph->context->device, now_ns() - began_ns);
+            budget_charge(twin_payer(site_find(graph->site)), graph->context->device,
+                          now_ns() - began_ns);
         visit_end(&visit);
     }
     if (reason != WIRE_NO_TWIN_YET) {

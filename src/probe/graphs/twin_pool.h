@@ -2,6 +2,13 @@
 #pragma once
 
 #include "probe/graphs/graphs.h"
+#include "probe/timing/budget.h"
+#include "probe/timing/sites.h"
+
+enum { FIRST_TWINS = 2 }; /* of a site; the very first runs cold */
+
+/* The account that pays for building and running a site's next twin. `site` may be NULL. */
+enum account twin_payer(const struct site *site);
 
 /* For the launch path: takes no lock. */
 void twin_order(struct graph *graph);

@@ -7,14 +7,16 @@
 /* A tick after a long sleep earns no more than this, since most of that time may have been idle. */
 #define LONGEST_TICK_NS (15 * MILLISECOND)
 
+/* About what it takes to build a twin of a thousand nodes. */
+#define LARGEST_CHARGE_NS (12 * MILLISECOND)
+
 static const struct {
     float part;         /* of the budget */
     int64_t ceiling_ns; /* also what it starts with */
 } terms[ACCOUNTS] = {
-    [ACCOUNT_ROUTINE] = {0.25F, 2 * MILLISECOND},
-    [ACCOUNT_LEARNING] = {0.30F, 50 * MILLISECOND},
-    [ACCOUNT_MARKS] = {0.10F, MILLISECOND / 5},
-    [ACCOUNT_TWINS] = {0.35F, 40 * MILLISECOND},
+    [ACCOUNT_ROUTINE] = {0.25F, 2 * MILLISECOND},   [ACCOUNT_LEARNING] = {0.30F, 50 * MILLISECOND},
+    [ACCOUNT_MARKS] = {0.10F, MILLISECOND / 5},     [ACCOUNT_TWINS] = {0.35F, 40 * MILLISECOND},
+    [ACCOUNT_FIRST_TWINS] = {0, 300 * MILLISECOND},
 };
 
 static PER_PROCESS struct {
@@ -81,7 +83,8 @@ void budget_charge(enum account account, uint8_t device, int64_t cost_ns)
                               memory_order_relaxed);
     /* A call that blocked on a full queue, or lost its CPU, would have done so without us. One such
      * must not stop timing for minutes. */
-    int64_t most_ns = ceiling_ns(account) / 4;
+    int64_t quarter_ns = ceiling_ns(account) / 4;
+    int64_t most_ns = quarter_ns < LARGEST_CHARGE_NS ? quarter_ns : LARGEST_CHARGE_NS;
     atomic_fetch_sub_explicit(&budget.funds_ns[account], cost_ns < most_ns ? cost_ns : most_ns,
                               memory_order_relaxed);
 }

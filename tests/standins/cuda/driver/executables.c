@@ -1,5 +1,7 @@
 /* Executable graphs. Each owns a copy of its graph, and its launches run one after another whatever
  * their streams. */
+#include <unistd.h>
+
 #include "standins/cuda/driver/internal.h"
 
 struct executable {
@@ -80,6 +82,7 @@ cu_result cuGraphLaunch(cu_handle handle, cu_handle stream_handle)
 
 cu_result cuGraphInstantiateWithFlags(cu_handle *out, cu_handle source, unsigned long long flags)
 {
+    usleep((useconds_t)setting("STANDIN_INSTANTIATE_US", 0));
     LOCKED;
     if (!object_find(source, GRAPH) || !context_current())
         return INVALID_VALUE;

@@ -309,7 +309,34 @@ static uint64_t batch_sizes(void)
     return lane.expected;
 }
 
+/* An engine has more graphs than there is room for twins of. Its batch grows through them all, and
+ * stays at each size until that has had a twin. */
+static uint64_t growing_batch(void)
+{
+    enum { SIZES = 18, NODES = 450 };
+    static struct replayable graphs[SIZES];
+    struct lane lane = lane_open(0);
+    for (int i = SIZES; i-- > 0;) {
+        lane_begin_capture(&lane, &graphs[i]);
+        launch_chain(&lane, NODES + i);
+        lane_end_capture(&lane, &graphs[i]);
+        instantiate(&graphs[i]);
+    }
+    int64_t deadline_ns = now_ns() + TWIN_DEADLINE_NS;
+    for (int i = 0; i < SIZES; i++) {
+        for (uint64_t twins = standin_twin_launches(); standin_twin_launches() == twins;) {
+            lane_replay(&lane, &graphs[i]);
+            lane_finish(&lane);
+            sleep_us(2000); /* or the driver's one lock would never come free for a build */
+            if (now_ns() > deadline_ns)
+                fail("too few twins ran");
+        }
+    }
+    return lane.expected;
+}
+
 const struct scenario graph_scenarios[] = {{"batch_sizes", batch_sizes},
+                                           {"growing_batch", growing_batch},
                                            {"chain", chain},
                                            {"branches", branches},
                                            {"child", child},
