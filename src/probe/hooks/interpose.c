@@ -9,6 +9,7 @@
 
 #include "probe/driver.h"
 #include "probe/graphs/graphs.h"
+#include "probe/hooks/names.h"
 #include "probe/hooks/quick.h"
 #include "probe/process.h"
 #include "probe/state/threads.h"
@@ -180,7 +181,7 @@ static cu_result on_get_address(struct call *call)
     cu_result rc = call_driver(call);
     const char *name = call_pointer(call, 0);
     void **function = call_pointer(call, 1);
-    if (rc != CU_OK || !name || !function || !*function)
+    if (rc != CU_OK || !name || !function || !*function || !may_name_a_hook(name, hooks, HOOKS))
         return rc;
 
     bool changes_graphs = false;
