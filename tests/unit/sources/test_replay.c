@@ -252,6 +252,37 @@ TEST(twins_give_a_graph_s_shares_also_after_they_change)
     engine_free(engine);
 }
 
+/* A graph of one long kernel and many short ones, of which one takes 2 ms more in the twins. */
+static struct engine *run_with_one_slow_node(bool only_in_twins)
+{
+    enum { NODES = 49, SLOW_NODE = 7 };
+    int kernels[NODES];
+    int64_t durations_ns[NODES];
+    struct engine *engine = engine_new(false);
+    for (int launch = 0; launch < 2000; launch++) {
+        bool twin = launch == 2 || launch == 3;
+        for (int i = 0; i < NODES; i++) {
+            kernels[i] = i == NODES - 1 ? 2 : i % 2;
+            durations_ns[i] = i == NODES - 1 ? 100 * US : 5 * US;
+        }
+        durations_ns[SLOW_NODE] += twin || !only_in_twins ? 2 * MS : 0;
+        enum graph_form plain = launch < 2 || launch % 10 == 0 ? GRAPH_TIMED : GRAPH_PLAIN;
+        engine_launch_graph(engine, kernels, durations_ns, NODES, twin ? GRAPH_TWIN : plain);
+        engine_synchronize(engine, 0);
+    }
+    engine_finish(engine);
+    return engine;
+}
+
+TEST(a_node_that_is_slow_in_twins_counts_only_if_the_graph_is_too)
+{
+    for (int only_in_twins = 0; only_in_twins < 2; only_in_twins++) {
+        struct engine *engine = run_with_one_slow_node(only_in_twins);
+        assert_truth(engine, 0.15);
+        engine_free(engine);
+    }
+}
+
 TEST(a_graph_without_a_twin_is_busy_time_of_no_kernel)
 {
     struct engine *engine = engine_new(false);
@@ -406,6 +437,7 @@ int main(void)
         cmocka_unit_test(clocks_that_drift_apart_move_nothing),
         cmocka_unit_test(streams_overlap_unless_an_event_orders_them),
         cmocka_unit_test(twins_give_a_graph_s_shares_also_after_they_change),
+        cmocka_unit_test(a_node_that_is_slow_in_twins_counts_only_if_the_graph_is_too),
         cmocka_unit_test(a_graph_without_a_twin_is_busy_time_of_no_kernel),
         cmocka_unit_test(millions_of_graph_nodes_a_second_are_all_counted),
         cmocka_unit_test(a_long_kernel_is_busy_throughout_and_leaves_evidence),

@@ -108,12 +108,17 @@ static void update(struct entry *entry, float duration_ns)
     }
 }
 
+bool looks_held_up(float duration_ns, float usual_ns)
+{
+    return duration_ns >= USES_DIFFER * usual_ns + HELD_UP_NS;
+}
+
 /* A new site begins from its kernel's other uses if its first sample looks held up beside them. */
 static void doubt_first_sample(struct estimates *estimates, const struct launch_kind *kind,
                                float duration_ns)
 {
     const struct entry *others = find(estimates, key_of(kind, LEVEL_SIZE));
-    if (!others || !others->samples || duration_ns < USES_DIFFER * others->mean_ns + HELD_UP_NS)
+    if (!others || !others->samples || !looks_held_up(duration_ns, others->mean_ns))
         return;
     float usual_ns = others->mean_ns;
     uint32_t key = key_of(kind, LEVEL_SITE);

@@ -5,6 +5,7 @@
 #include <uthash.h>
 
 #include "base/clock.h"
+#include "sources/ring/replay/estimates.h"
 
 enum { MAX_STEPS = 1 << 18, ENTRY_STEPS = 8, MEMORY_TWINS = 4, HABITS = 4096 };
 
@@ -20,8 +21,8 @@ enum { MAX_STEPS = 1 << 18, ENTRY_STEPS = 8, MEMORY_TWINS = 4, HABITS = 4096 };
 /* How much one kernel's time differs between two twins of a graph. Kept by its number, modulo
  * HABITS. */
 struct habit {
-    float variation;     /* as a share of its time */
-    float change, nodes; /* sums, while two twins are compared */
+    float variation;  /* as a share of its time */
+    float sum, nodes; /* scratch, over the nodes of one graph */
 };
 
 struct site_profiles {
@@ -35,7 +36,7 @@ struct profiles {
     size_t steps;
     struct habit habits[HABITS];
     struct placed_step placed[WIRE_MAX_STEPS];
-    float give_ns[WIRE_MAX_STEPS];
+    float give_ns[WIRE_MAX_STEPS], eased_ns[WIRE_MAX_STEPS];
 };
 
 struct profiles *profiles_new(void)
@@ -115,9 +116,27 @@ static float lay_out(struct profiles *profiles, const struct profile *profile, f
     return length_ns;
 }
 
-const struct placed_step *profiles_place(struct profiles *profiles, const struct profile *profile,
+/* The profile, less as much of what looks held up in it as a launch of length_ns has no room for.
+ */
+static struct profile ease(struct profiles *profiles, const struct profile *profile,
+                           float length_ns)
+{
+    struct profile eased = *profile;
+    if (profile->held_up_ns <= 0 || profile->length_ns <= length_ns)
+        return eased;
+    uint32_t count = profile->layout->step_count;
+    float share = fminf((profile->length_ns - length_ns) / profile->held_up_ns, 1);
+    for (uint32_t i = 0; i < count; i++)
+        profiles->eased_ns[i] = profile->steps_ns[i] - share * profile->steps_held_up_ns[i];
+    eased.steps_ns = profiles->eased_ns;
+    eased.length_ns = lay_out(profiles, &eased, 0);
+    return eased;
+}
+
+const struct placed_step *profiles_place(struct profiles *profiles, const struct profile *measured,
                                          float length_ns)
 {
+    const struct profile eased = ease(profiles, measured, length_ns), *profile = &eased;
     const struct layout *layout = profile->layout;
     float all_ns = 0, all_give_ns = 0;
     for (uint32_t i = 0; i < layout->step_count; i++) {
@@ -148,17 +167,39 @@ static void learn_habits(struct profiles *profiles, const struct profile *fresh,
     for (uint32_t i = 0; i < layout->step_count; i++) {
         struct habit *habit = habit_of(profiles, &layout->steps[i]);
         float larger_ns = fmaxf(fresh->steps_ns[i], old->steps_ns[i]);
-        habit->change += (fresh->steps_ns[i] - old->steps_ns[i]) / (larger_ns + ALIKE_NS);
+        habit->sum += (fresh->steps_ns[i] - old->steps_ns[i]) / (larger_ns + ALIKE_NS);
         habit->nodes++;
     }
     for (uint32_t i = 0; i < layout->step_count; i++) {
         struct habit *habit = habit_of(profiles, &layout->steps[i]);
         if (habit->nodes > 0) { /* quick to learn that it varies, and slow to forget */
-            float seen = fabsf(habit->change) / habit->nodes;
+            float seen = fabsf(habit->sum) / habit->nodes;
             habit->variation +=
                 (seen - habit->variation) / (seen > habit->variation ? 2.0F : 32.0F);
         }
-        habit->change = habit->nodes = 0;
+        habit->sum = habit->nodes = 0;
+    }
+}
+
+/* Compares each node with the geometric mean of its kernel's nodes. One that is far longer may have
+ * waited for another process's turn on the GPU, or rightly for another rank. */
+static void find_hold_ups(struct profiles *profiles, struct profile *profile)
+{
+    const struct layout *layout = profile->layout;
+    for (uint32_t i = 0; i < layout->step_count; i++) {
+        struct habit *habit = habit_of(profiles, &layout->steps[i]);
+        habit->sum += logf(profile->steps_ns[i] + 1);
+        habit->nodes++;
+    }
+    for (uint32_t i = 0; i < layout->step_count; i++) {
+        const struct habit *habit = habit_of(profiles, &layout->steps[i]);
+        float usual_ns = expf(habit->sum / habit->nodes), own_ns = profile->steps_ns[i];
+        profile->steps_held_up_ns[i] = looks_held_up(own_ns, usual_ns) ? own_ns - usual_ns : 0;
+        profile->held_up_ns += profile->steps_held_up_ns[i];
+    }
+    for (uint32_t i = 0; i < layout->step_count; i++) {
+        struct habit *habit = habit_of(profiles, &layout->steps[i]);
+        habit->sum = habit->nodes = 0;
     }
 }
 
@@ -193,7 +234,8 @@ void profiles_add(struct profiles *profiles, uint32_t site_key, const struct lay
                   const int64_t *stamps, struct gpu_clock *clock)
 {
     typical_add(&clock->twin_stamp, stamped_ns(layout, stamps, layout->step_count - 1));
-    struct profile fresh = {layout, calloc(layout->step_count, sizeof(*fresh.steps_ns)), 0, 1};
+    struct profile fresh = {
+        .layout = layout, .steps_ns = calloc(layout->step_count, 2 * sizeof(float)), .twins = 1};
     struct site_profiles *site = fresh.steps_ns ? take(profiles, site_key) : NULL;
     if (!site) {
         free(fresh.steps_ns);
@@ -212,6 +254,8 @@ void profiles_add(struct profiles *profiles, uint32_t site_key, const struct lay
         clear(profiles, &site->earlier);
         site->earlier = site->latest;
     }
+    fresh.steps_held_up_ns = fresh.steps_ns + layout->step_count;
+    find_hold_ups(profiles, &fresh);
     site->latest = fresh;
     profiles->steps += layout->step_count + ENTRY_STEPS;
 

@@ -7,7 +7,8 @@
 struct profile {
     const struct layout *layout;
     float *steps_ns; /* without the stamps; pauses inside a graph are too short to tell apart */
-    float length_ns;
+    float *steps_held_up_ns; /* the part of each that may not be its own */
+    float length_ns, held_up_ns;
     unsigned twins;
 };
 
