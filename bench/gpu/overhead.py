@@ -130,7 +130,8 @@ class Wave:
     def _spawn(self, arm: str) -> Worker:
         name = f"{self.size}-{self.number}-{arm}-{len(self.arms)}"
         store = self.bench.scratch / name
-        recording = Recording(self.options.warpwatch, store, exact=arm == "exact")
+        flags = ("--budget", "0") if arm == "counting" else ()
+        recording = Recording(self.options.warpwatch, store, exact=arm == "exact", flags=flags)
         worker = Worker(self.bench, name, self.options.device, None if arm == "bare" else recording)
         self.arms[worker] = arm
         return worker
@@ -226,6 +227,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--quick", action="store_true", help="few processes, and 55 s instead of 300")
     add("--exact", action="store_true", help="add an arm under --capture exact")
+    add("--counting", action="store_true", help="add one with --budget 0, and so no stamps")
     add("--sizes", nargs="+", choices=SIZES, default=SIZES)
     add("--launches", nargs="+", choices=LAUNCHES, default=LAUNCHES)
     add("--processes", type=int, metavar="N", help="workers in each arm")
@@ -233,7 +235,7 @@ def parse_options() -> argparse.Namespace:
     add("--seed", type=int, default=0)
     add("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses on a tiny model")
     options = parser.parse_args()
-    options.arms = ["bare", "sampled", *(["exact"] if options.exact else [])]
+    options.arms = ["bare", "sampled", *(arm for arm in ("exact", "counting") if vars(options)[arm])]
     options.time_limit = options.time_limit or (55 if options.quick else 300)
     return options
 

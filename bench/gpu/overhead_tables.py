@@ -7,7 +7,7 @@ from harness import Results, Row, figure, table
 from intervals import p99_change, unpaired_change
 from protocol import NOMINAL_STEP_MS, SIZES
 
-RECORDED_ARMS = ("sampled", "exact")
+RECORDED_ARMS = ("sampled", "exact", "counting")
 P99_LIMIT = 0.02
 
 
