@@ -14,7 +14,7 @@
 #define COLLECT_NS (10 * NS_PER_MS)
 #define GPU_CLOCK_NS INT64_C(1700000000000000000)
 
-enum { CALIBRATIONS = 8, MOST_NODES = 64 };
+enum { CALIBRATIONS = 8, MOST_NODES = 256 };
 
 static const char *name_of(int kernel)
 {

@@ -252,35 +252,48 @@ TEST(twins_give_a_graph_s_shares_also_after_they_change)
     engine_free(engine);
 }
 
-/* A graph of one long kernel and many short ones, of which one takes 2 ms more in the twins. */
-static struct engine *run_with_one_slow_node(bool only_in_twins)
+enum { SHARED_NODES = 241, SHARED_LAUNCHES = 2000 };
+
+/* A graph of many short kernels and one long one. In its twins, or always, `slow` nodes chosen at
+ * random take 2 ms more. */
+static struct engine *run_with_slow_nodes(uint64_t seed, int slow, bool always)
 {
-    enum { NODES = 49, SLOW_NODE = 7 };
-    int kernels[NODES];
-    int64_t durations_ns[NODES];
+    int kernels[SHARED_NODES];
+    int64_t durations_ns[SHARED_NODES];
     struct engine *engine = engine_new(false);
-    for (int launch = 0; launch < 2000; launch++) {
+    for (int launch = 0; launch < SHARED_LAUNCHES; launch++) {
         bool twin = launch == 2 || launch == 3;
-        for (int i = 0; i < NODES; i++) {
-            kernels[i] = i == NODES - 1 ? 2 : i % 2;
-            durations_ns[i] = i == NODES - 1 ? 100 * US : 5 * US;
+        for (int i = 0; i < SHARED_NODES; i++) {
+            kernels[i] = i == SHARED_NODES - 1 ? 3 : i % 3;
+            durations_ns[i] = i == SHARED_NODES - 1 ? 100 * US : (6 + 3 * kernels[i]) * US;
         }
-        durations_ns[SLOW_NODE] += twin || !only_in_twins ? 2 * MS : 0;
+        uint64_t random = seed + (always ? 0 : (uint64_t)launch * 100);
+        for (int i = 0; i < slow && (twin || always); i++)
+            durations_ns[test_random(&random) % (SHARED_NODES - 1)] += 2 * MS;
         enum graph_form plain = launch < 2 || launch % 10 == 0 ? GRAPH_TIMED : GRAPH_PLAIN;
-        engine_launch_graph(engine, kernels, durations_ns, NODES, twin ? GRAPH_TWIN : plain);
+        engine_launch_graph(engine, kernels, durations_ns, SHARED_NODES, twin ? GRAPH_TWIN : plain);
         engine_synchronize(engine, 0);
     }
     engine_finish(engine);
     return engine;
 }
 
-TEST(a_node_that_is_slow_in_twins_counts_only_if_the_graph_is_too)
+TEST(nodes_that_are_slow_in_twins_count_only_if_the_graph_is_too)
 {
-    for (int only_in_twins = 0; only_in_twins < 2; only_in_twins++) {
-        struct engine *engine = run_with_one_slow_node(only_in_twins);
-        assert_truth(engine, 0.15);
+    for (uint64_t seed = 1; seed <= 6; seed++) {
+        struct engine *engine = run_with_slow_nodes(seed, 6, seed % 2);
+        assert_truth(engine, 0.2);
         engine_free(engine);
     }
+}
+
+TEST(a_twin_that_was_held_up_throughout_prices_nothing)
+{
+    struct engine *engine = run_with_slow_nodes(1, 1000, false);
+    assert_int_equal(engine_kernel(engine, 3).count, SHARED_LAUNCHES);
+    assert_near(engine_kernel(engine, 3).time_ns, 2 * 100 * US, 0.05);
+    assert_near(engine_total(engine, TOTAL_BUSY_NS), true_ns(engine), 0.1);
+    engine_free(engine);
 }
 
 TEST(a_graph_without_a_twin_is_busy_time_of_no_kernel)
@@ -437,7 +450,8 @@ int main(void)
         cmocka_unit_test(clocks_that_drift_apart_move_nothing),
         cmocka_unit_test(streams_overlap_unless_an_event_orders_them),
         cmocka_unit_test(twins_give_a_graph_s_shares_also_after_they_change),
-        cmocka_unit_test(a_node_that_is_slow_in_twins_counts_only_if_the_graph_is_too),
+        cmocka_unit_test(nodes_that_are_slow_in_twins_count_only_if_the_graph_is_too),
+        cmocka_unit_test(a_twin_that_was_held_up_throughout_prices_nothing),
         cmocka_unit_test(a_graph_without_a_twin_is_busy_time_of_no_kernel),
         cmocka_unit_test(millions_of_graph_nodes_a_second_are_all_counted),
         cmocka_unit_test(a_long_kernel_is_busy_throughout_and_leaves_evidence),

@@ -62,18 +62,19 @@ static void add_twin(struct replay *replay, struct nodes *nodes)
     }
 }
 
-/* The twin gives the shares, and the launch itself the total. */
-static void add_placed(struct replay *replay, struct nodes *nodes, const struct profile *profile)
+/* The twin gives the shares, and the launch itself the total. False if they do not fit. */
+static bool add_placed(struct replay *replay, struct nodes *nodes, const struct profile *profile)
 {
     const struct op *op = nodes->op;
     const struct placed_step *placed =
         profiles_place(replay->profiles, profile, (float)(op->end_ns - op->start_ns));
-    for (uint32_t i = 0; i < profile->layout->step_count; i++) {
+    for (uint32_t i = 0; placed && i < profile->layout->step_count; i++) {
         uint32_t kernel = profile->layout->steps[i].kernel;
         if (kernel != NO_KERNEL)
             add_node(nodes, kernel, op->start_ns + (int64_t)placed[i].start_ns,
                      op->start_ns + (int64_t)placed[i].end_ns, 0);
     }
+    return placed != NULL;
 }
 
 static uint32_t whole_graph_name(struct replay *replay, const struct op *op)
@@ -114,12 +115,11 @@ static void add_graph(struct replay *replay, struct bucketer *bucketer, const st
     bool renewable = op->reason == WIRE_NO_TWIN_YET || op->reason == WIRE_OVER_LIMIT;
     const struct profile *profile =
         profiles_get(replay->profiles, op->kind.site, (float)(op->end_ns - op->start_ns));
+    bool current = profile && renewable && !(op->flags & WIRE_STALE) &&
+                   profile->layout->step_count == layout->step_count;
     if (op->flags & WIRE_TWIN)
         add_twin(replay, &nodes);
-    else if (profile && renewable && !(op->flags & WIRE_STALE) &&
-             profile->layout->step_count == layout->step_count)
-        add_placed(replay, &nodes, profile);
-    else
+    else if (!current || !add_placed(replay, &nodes, profile))
         add_unattributed(replay, &nodes, layout);
 }
 

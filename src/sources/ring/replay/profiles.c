@@ -15,6 +15,10 @@ enum { MAX_STEPS = 1 << 18, ENTRY_STEPS = 8, MEMORY_TWINS = 4, HABITS = 4096 };
 
 #define NOISE_SHARE 0.01F
 
+/* A profile that is longer than a launch by this factor, and this much more, says nothing of it. */
+#define USELESS_FACTOR 3
+#define USELESS_NS 100000.0F
+
 /* Every kernel is taken to vary by at least this share. */
 #define LEAST_VARIATION 0.01F
 
@@ -137,6 +141,8 @@ const struct placed_step *profiles_place(struct profiles *profiles, const struct
                                          float length_ns)
 {
     const struct profile eased = ease(profiles, measured, length_ns), *profile = &eased;
+    if (profile->length_ns > USELESS_FACTOR * length_ns + USELESS_NS)
+        return NULL;
     const struct layout *layout = profile->layout;
     float all_ns = 0, all_give_ns = 0;
     for (uint32_t i = 0; i < layout->step_count; i++) {

@@ -27,7 +27,8 @@ void profiles_add(struct profiles *profiles, uint32_t site_key, const struct lay
 const struct profile *profiles_get(struct profiles *profiles, uint32_t site_key, float length_ns);
 
 /* A profile made to last length_ns. The difference goes to the kernels that have been seen to vary,
- * as attention does with the context. Valid until the next call. */
+ * as attention does with the context. NULL if it is far too long for that. Valid until the next
+ * call. */
 struct placed_step {
     float start_ns, end_ns;
 };
