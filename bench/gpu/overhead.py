@@ -235,7 +235,7 @@ def parse_options() -> argparse.Namespace:
     add("--seed", type=int, default=0)
     add("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses on a tiny model")
     options = parser.parse_args()
-    options.arms = ["bare", "sampled", *(arm for arm in ("exact", "counting") if vars(options)[arm])]
+    options.arms = ["bare", "sampled"] + ["exact"] * options.exact + ["counting"] * options.counting
     options.time_limit = options.time_limit or (55 if options.quick else 300)
     return options
 

@@ -32,6 +32,5 @@ void estimates_add(struct estimates *estimates, const struct launch_kind *kind, 
 void estimates_preview(struct estimates *estimates, const struct launch_kind *kind,
                        float duration_ns);
 
-/* Whether a kernel took so much longer than in its other uses that the GPU may have set it aside.
- */
+/* Whether a kernel took so much longer than usual that the GPU may have set it aside. */
 bool looks_held_up(float duration_ns, float usual_ns);

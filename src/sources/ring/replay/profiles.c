@@ -120,8 +120,7 @@ static float lay_out(struct profiles *profiles, const struct profile *profile, f
     return length_ns;
 }
 
-/* The profile, less as much of what looks held up in it as a launch of length_ns has no room for.
- */
+/* Takes from the nodes that look held up what a launch of length_ns has no room for. */
 static struct profile ease(struct profiles *profiles, const struct profile *profile,
                            float length_ns)
 {
