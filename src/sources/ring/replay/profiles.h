@@ -33,7 +33,7 @@ struct placed_step {
     float start_ns, end_ns;
 };
 
-const struct placed_step *profiles_place(struct profiles *profiles, const struct profile *profile,
+const struct placed_step *profiles_place(struct profiles *profiles, const struct profile *measured,
                                          float length_ns);
 
 /* How long one step of a twin took. */
