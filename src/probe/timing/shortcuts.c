@@ -57,20 +57,29 @@ SHORTCUT_STEP bool shortcut_reroute(void)
     return true;
 }
 
-static void write_record(struct wire_record *slot, const struct shortcut *shortcut)
+static void write_record(struct wire_record *slot, const struct shortcut *shortcut, uint8_t flags)
 {
     memcpy(&slot->type, &shortcut->launch.ticket, HEADING_BYTES);
     memcpy(&slot->launch, &shortcut->launch, sizeof(slot->launch));
     slot->launch.ticket = 0;
+    slot->launch.flags = flags;
+    slot->time_ns = this_thread.clock.time_ns;
 }
 
-static __attribute__((cold, noinline)) cu_result finish_slowly(const struct shortcut *shortcut)
+static __attribute__((cold, noinline)) cu_result push_slowly(const struct shortcut *shortcut,
+                                                             uint8_t flags)
 {
-    struct wire_record record = {.time_ns = host_clock_now_ns(&launch_path.clock)};
-    host_clock_renew(&launch_path.clock, &this_thread.clock, record.time_ns);
-    write_record(&record, shortcut);
+    struct wire_record record = {0};
+    write_record(&record, shortcut, flags);
     ring_push(&record);
     return CU_OK;
+}
+
+static __attribute__((cold, noinline)) cu_result
+finish_without_counter(const struct shortcut *shortcut)
+{
+    host_clock_renew(&launch_path.clock, &this_thread.clock, now_ns());
+    return push_slowly(shortcut, shortcut->launch.flags);
 }
 
 /* This calls nothing that returns to it, so it needs no frame. */
@@ -84,15 +93,13 @@ SHORTCUT_STEP cu_result shortcut_finish(const struct shortcut *shortcut)
     else if (likely(host_clock_read(&launch_path.clock, &time_ns)))
         host_clock_renew(&launch_path.clock, &this_thread.clock, time_ns);
     else
-        return finish_slowly(shortcut);
+        return finish_without_counter(shortcut);
     uint64_t position;
     if (unlikely(!ring_try_claim(&position)))
-        return finish_slowly(shortcut);
+        return push_slowly(shortcut, flags);
 
     struct wire_record *slot = ring_slot(position);
-    write_record(slot, shortcut);
-    slot->launch.flags = flags;
-    slot->time_ns = this_thread.clock.time_ns;
+    write_record(slot, shortcut, flags);
     ring_commit(slot, position);
     return CU_OK;
 }

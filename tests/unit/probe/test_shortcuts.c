@@ -16,7 +16,7 @@ struct wire_thread *thread_slot(void)
     return &slot;
 }
 
-/* With no rate for the clock, each record comes here. */
+/* No slot can be claimed, so each record comes here. */
 void ring_push(const struct wire_record *record)
 {
     pushed = *record;
@@ -101,12 +101,25 @@ TEST(launches_counted_ahead_are_taken_back_when_their_shortcut_gives_way)
     shortcuts_free();
 }
 
+TEST(a_failed_claim_does_not_make_sparse_launches_share_a_time)
+{
+    launch_path.clock = (struct host_clock){.rate = 1, .dense_ns = WIRE_DENSE_NS};
+    for (int i = 0; i < 8; i++) {
+        launch_path.clock.offset_ns += MILLISECOND;
+        call(1, 100);
+        assert_int_equal(this_thread.clock.shares_left, 0);
+    }
+    launch_path.clock = (struct host_clock){0};
+    shortcuts_free();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loop_is_expected_from_its_third_round),
         cmocka_unit_test(calls_in_any_order_keep_to_their_uses),
         cmocka_unit_test(launches_counted_ahead_are_taken_back_when_their_shortcut_gives_way),
+        cmocka_unit_test(a_failed_claim_does_not_make_sparse_launches_share_a_time),
     };
     return sites_init() ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_FAILURE;
 }
