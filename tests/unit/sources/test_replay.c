@@ -62,50 +62,35 @@ TEST(eager_kernels_get_their_true_times)
     }
 }
 
-/* A warm-up, and then sequences ten times as long in the same grid, with one sample of those. */
-static int64_t time_after_a_warm_up(int64_t sampled_ns)
+/* A warm-up of launches of 4 us, then one sample at `site`, and then 1,000 launches there. */
+static int64_t time_after_a_warm_up(int launches, uint32_t site, int64_t sampled_ns,
+                                    int64_t duration_ns)
 {
     struct engine *engine = engine_new(false);
     engine->launch_ns = 100 * US;
-    for (int i = 0; i < 24; i++)
+    for (int i = 0; i < launches; i++)
         engine_launch(engine, (struct work){.duration_ns = 4 * US, .timed = i < 2});
-    engine_launch(engine, (struct work){.duration_ns = sampled_ns, .timed = true});
+    engine_launch(engine, (struct work){.site = site, .duration_ns = sampled_ns, .timed = true});
     engine_pass(engine, 10 * MS);
     for (int i = 0; i < 1000; i++)
-        engine_launch(engine, (struct work){.duration_ns = 40 * US});
+        engine_launch(engine, (struct work){.site = site, .duration_ns = duration_ns});
     engine_finish(engine);
     int64_t time_ns = engine_kernel(engine, 0).time_ns - sampled_ns;
     engine_free(engine);
     return time_ns;
 }
 
+/* Sequences ten times as long, in the same grid. */
 TEST(one_sample_corrects_a_warm_up_s_unless_it_was_held_up)
 {
-    assert_near(time_after_a_warm_up(40 * US), 1000 * 40 * US, 0.02);
-    assert_true(time_after_a_warm_up(2 * MS) < 1000 * 10 * US);
-}
-
-/* A kernel of 4 us is used in a new place, where it has one sample. */
-static int64_t time_in_a_new_place(int64_t sampled_ns, int64_t duration_ns)
-{
-    struct engine *engine = engine_new(false);
-    engine->launch_ns = 100 * US;
-    for (int i = 0; i < 2; i++)
-        engine_launch(engine, (struct work){.duration_ns = 4 * US, .timed = true});
-    engine_launch(engine, (struct work){.site = 1, .duration_ns = sampled_ns, .timed = true});
-    engine_pass(engine, 10 * MS);
-    for (int i = 0; i < 1000; i++)
-        engine_launch(engine, (struct work){.site = 1, .duration_ns = duration_ns});
-    engine_finish(engine);
-    int64_t time_ns = engine_kernel(engine, 0).time_ns - sampled_ns;
-    engine_free(engine);
-    return time_ns;
+    assert_near(time_after_a_warm_up(24, 0, 40 * US, 40 * US), 1000 * 40 * US, 0.02);
+    assert_true(time_after_a_warm_up(24, 0, 2 * MS, 40 * US) < 1000 * 10 * US);
 }
 
 TEST(a_site_s_first_sample_counts_unless_it_was_held_up)
 {
-    assert_near(time_in_a_new_place(90 * US, 90 * US), 1000 * 90 * US, 0.02);
-    assert_near(time_in_a_new_place(280 * US, 4 * US), 1000 * 4 * US, 0.3);
+    assert_near(time_after_a_warm_up(2, 1, 90 * US, 90 * US), 1000 * 90 * US, 0.02);
+    assert_near(time_after_a_warm_up(2, 1, 280 * US, 4 * US), 1000 * 4 * US, 0.3);
 }
 
 TEST(work_that_its_process_s_end_cuts_short_still_fills_the_time)

@@ -34,10 +34,10 @@ static void launch_chain(struct lane *lane, long count)
         lane_launch(lane, i % 2 ? GEMM : ATTENTION, option("kernel_us", KERNEL_US));
 }
 
-static void capture_chain(struct lane *lane, struct replayable *graph)
+static void capture_chain(struct lane *lane, struct replayable *graph, long length)
 {
     lane_begin_capture(lane, graph);
-    launch_chain(lane, CHAIN);
+    launch_chain(lane, length);
     lane_end_capture(lane, graph);
 }
 
@@ -55,7 +55,7 @@ static void list_nodes(const struct replayable *graph, cu_handle nodes[CHAIN])
 static void start_chain(struct lane *lane, struct replayable *graph)
 {
     *lane = lane_open(0);
-    capture_chain(lane, graph);
+    capture_chain(lane, graph, CHAIN);
     instantiate(graph);
     serve_with_twins(lane, graph);
 }
@@ -66,7 +66,7 @@ static uint64_t chain(void)
     struct lane lane = lane_open(0);
     struct replayable graph;
     cu_handle nodes[CHAIN], added;
-    capture_chain(&lane, &graph);
+    capture_chain(&lane, &graph, CHAIN);
     list_nodes(&graph, nodes);
     if (option("node", 0))
         CU(cuGraphAddNode(&added, graph.graph, nodes, 1, &(int){(int)option("node", 0)}));
@@ -114,7 +114,7 @@ static uint64_t child(void)
     struct lane lane = lane_open(0);
     struct replayable graph;
     cu_handle nodes[CHAIN], inner, added;
-    capture_chain(&lane, &graph);
+    capture_chain(&lane, &graph, CHAIN);
     list_nodes(&graph, nodes);
     CU(cuGraphClone(&inner, graph.graph));
     CU(cuGraphAddChildGraphNode(&added, graph.graph, nodes, 1, inner));
@@ -133,7 +133,7 @@ static uint64_t update(void)
     start_chain(&lane, &graph);
     for (int round = 0; round < 2; round++) {
         CU(cuGraphDestroy(graph.graph));
-        capture_chain(&lane, &graph);
+        capture_chain(&lane, &graph, CHAIN);
         CU(cuGraphExecUpdate(graph.executable, graph.graph, NULL));
         serve(&lane, &graph);
     }
@@ -150,7 +150,7 @@ static uint64_t set_params(void)
     struct standin_work work = {KERNEL_US * MICROSECOND, lane.cell, 12345, false};
     struct cu_kernel_node kernel = {
         lane.kernels[GEMM], {64, 1, 1}, {128, 1, 1}, .parameters = (void *[]){&work}};
-    capture_chain(&lane, &graph);
+    capture_chain(&lane, &graph, CHAIN);
     list_nodes(&graph, nodes);
     instantiate(&graph);
     if (option("source", 0))
@@ -175,7 +175,7 @@ static uint64_t disable(void)
     CU(cuGraphNodeSetEnabled(graph.executable, nodes[0], 0));
     graph.values.count--;
     serve(&lane, &graph);
-    capture_chain(&lane, &graph);
+    capture_chain(&lane, &graph, CHAIN);
     CU(cuGraphExecUpdate(graph.executable, graph.graph, NULL));
     graph.values.count--;
     serve(&lane, &graph);
@@ -190,9 +190,7 @@ static uint64_t recapture(void)
     start_chain(&lane, &graph);
     CU(cuGraphExecDestroy(graph.executable));
     CU(cuGraphDestroy(graph.graph));
-    lane_begin_capture(&lane, &graph);
-    launch_chain(&lane, CHAIN + option("more", 0));
-    lane_end_capture(&lane, &graph);
+    capture_chain(&lane, &graph, CHAIN + option("more", 0));
     instantiate(&graph);
     serve_with_twins(&lane, &graph);
     return lane.expected;
@@ -264,7 +262,7 @@ static void *serve_new_graph(void *argument)
     CU(cuThreadExchangeStreamCaptureMode(&relaxed));
     lane = lane_open(1);
     launch_chain(&lane, CHAIN);
-    capture_chain(&lane, graph);
+    capture_chain(&lane, graph, CHAIN);
     instantiate(graph);
     serve_with_twins(&lane, graph);
     return NULL;
@@ -294,9 +292,7 @@ static uint64_t batch_sizes(void)
     static struct replayable graphs[SIZES];
     struct lane lane = lane_open(0);
     for (int i = 0; i < SIZES; i++) {
-        lane_begin_capture(&lane, &graphs[i]);
-        launch_chain(&lane, NODES + i);
-        lane_end_capture(&lane, &graphs[i]);
+        capture_chain(&lane, &graphs[i], NODES + i);
         instantiate(&graphs[i]);
     }
     int64_t deadline_ns = now_ns() + TWIN_DEADLINE_NS;
@@ -317,9 +313,7 @@ static uint64_t growing_batch(void)
     static struct replayable graphs[SIZES];
     struct lane lane = lane_open(0);
     for (int i = SIZES; i-- > 0;) {
-        lane_begin_capture(&lane, &graphs[i]);
-        launch_chain(&lane, NODES + i);
-        lane_end_capture(&lane, &graphs[i]);
+        capture_chain(&lane, &graphs[i], NODES + i);
         instantiate(&graphs[i]);
     }
     int64_t deadline_ns = now_ns() + TWIN_DEADLINE_NS;
