@@ -140,8 +140,9 @@ def footprint_table(results: Results) -> str:
 def share_tables(results: Results) -> list[str]:
     pairs = {}
     for (model,), rows in grouped(results.rows("reports"), "model").items():
-        found = {row["arm"] == "bare": Profile(row["report"], row["passes"]) for row in rows}
-        pairs[str(model)] = (found.get(False, Profile({})), found.get(True, Profile({})))
+        found = {row["arm"]: Profile(row["report"], row["passes"]) for row in rows}
+        truth = found.pop("bare", Profile({}))
+        pairs[str(model)] = (next(iter(found.values()), Profile({})), truth)
     summary = [
         [
             model,
