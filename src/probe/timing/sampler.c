@@ -6,98 +6,13 @@
 #include "probe/timing/shortcuts.h"
 #include "probe/timing/stamps.h"
 
-/* What they are expected to cost, with cold caches. A launch stands for its own time, and at least
- * for as much as a sample costs. */
-#define SAMPLE_NS 16000.0F
+/* What a mark is expected to cost, with cold caches. */
 #define MARK_NS 6000.0F
 
 #define LONGEST_MARK_INTERVAL_NS 1e12F
 #define FUNDS_WAIT_NS (5 * MILLISECOND)
 
-enum { FIRST_CALIBRATIONS = 8, CALIBRATION_STRIDE = 24, MAX_STRIDE = 4096 };
-
-enum {
-    FIRST_SAMPLES = 2, /* of a family; the very first runs cold */
-    YOUNG_STRIDE = 32, /* about a step's layers, which would all give the same time */
-};
-
-#define NO_ACCOUNT ACCOUNTS
-
-struct choice {
-    enum account account; /* which pays for timing it, or NO_ACCOUNT */
-    struct site *sites[2];
-    uint32_t skipped; /* the launches after this one that need no decision */
-};
-
-/* A site is timed once it has shown that it repeats, or at once if its family is new as well. False
- * if it has had the samples that it needs to begin with. */
-static bool choose_for_new_site(const struct work *work, struct choice *choice, uint32_t number)
-{
-    uint32_t samples = relaxed_get(&choice->sites[0]->samples);
-    if (work->untimed || samples >= FIRST_SAMPLES || !budget_has_funds(ACCOUNT_LEARNING))
-        return false;
-    struct site *family = work->family ? site_get(work->family) : NULL;
-    bool cold = !family || relaxed_get(&family->samples) < FIRST_SAMPLES;
-    if (samples > 0 && !cold)
-        return false;
-    if (family)
-        site_count(&family->launches);
-    choice->sites[1] = family;
-    choice->account = number > 0 || cold ? ACCOUNT_LEARNING : NO_ACCOUNT;
-    return true;
-}
-
-static uint32_t routine_stride(const struct site *site)
-{
-    float typical_ns = (float)relaxed_get(&site->typical_ns);
-    float chance =
-        budget_share(ACCOUNT_ROUTINE) * (typical_ns > SAMPLE_NS ? typical_ns / SAMPLE_NS : 1);
-    uint32_t stride = 1;
-    while (stride < MAX_STRIDE && (float)stride * chance < 0.75F)
-        stride *= 2;
-    return stride;
-}
-
-/* A young site gets a sample each time its launches double. Its first steps may have been a
- * warm-up, and one grid of attention serves sequences of any length. */
-static uint32_t young_stride(uint32_t stride, uint32_t number)
-{
-    while (stride > YOUNG_STRIDE && stride > number)
-        stride /= 2;
-    return stride;
-}
-
-static uint32_t next_pick(uint32_t key, uint32_t number, uint32_t routine)
-{
-    uint32_t stride = young_stride(routine, number);
-    return site_next_pick(key, stride < routine && number < stride ? stride : number, stride);
-}
-
-static enum account find_payer(bool young)
-{
-    if (!young)
-        return budget_has_funds(ACCOUNT_ROUTINE) ? ACCOUNT_ROUTINE : NO_ACCOUNT;
-    if (budget_has_reserves(ACCOUNT_LEARNING))
-        return ACCOUNT_LEARNING;
-    return budget_has_reserves(ACCOUNT_ROUTINE) ? ACCOUNT_ROUTINE : NO_ACCOUNT;
-}
-
-static struct choice choose(const struct work *work, bool due)
-{
-    uint32_t key = work->launch.site;
-    struct site *site = site_get(key);
-    struct choice choice = {NO_ACCOUNT, {site, NULL}, 0};
-    uint32_t number = site_count(&site->launches);
-    /* A first launch may load the kernel, which can wait for the GPU and so for our gate. */
-    if (work->launch.flags & WIRE_FIRST || choose_for_new_site(work, &choice, number))
-        return choice;
-
-    uint32_t stride = routine_stride(site);
-    if (!work->untimed && (due || next_pick(key, number, stride) == number))
-        choice.account = find_payer(young_stride(stride, number) < stride);
-    choice.skipped = next_pick(key, number + 1, stride) - number - 1;
-    return choice;
-}
+enum { FIRST_CALIBRATIONS = 8, CALIBRATION_STRIDE = 24 };
 
 /* Times nothing, or an empty kernel, so that the recorder can take the stamps' own time away. */
 static void calibrate(const struct target *target, enum wire_type type, enum account account)

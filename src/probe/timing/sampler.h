@@ -1,22 +1,11 @@
-/* Records every launch and chooses which ones to time: what is new at once, and what is known with
- * a chance in proportion to how long it takes. */
+/* Records every launch, with stamps around those that are chosen for timing. */
 #pragma once
 
 #include "probe/hooks/call.h"
 #include "probe/ring_writer.h"
 #include "probe/state/streams.h"
 #include "probe/state/threads.h"
-#include "probe/timing/sites.h"
-
-struct work {
-    enum wire_type type;
-    struct wire_launch launch;
-    uint32_t family;     /* a wider site, such as the kernel at this size after any others; or 0 */
-    int64_t launched_ns; /* for a call that blocks; otherwise 0, and it is when the call returns */
-    uint32_t trace;      /* for thread_extend_history(), or 0 */
-    bool untimed;        /* it must not get stamps */
-    bool watched;        /* its next launch must come here too */
-};
+#include "probe/timing/choice.h"
 
 /* Makes the call and records it. */
 cu_result sampler_launch(struct call *call, const struct target *target, const struct work *work);

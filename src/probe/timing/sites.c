@@ -58,17 +58,3 @@ void site_add_twin(struct site *site, uint64_t duration_ns)
     bool held_up = duration_ns > typical_ns + typical_ns / 5ULL && duration_ns < UINT32_MAX;
     relaxed_set(&site->twin_typical_ns, held_up ? (uint32_t)duration_ns : typical_ns);
 }
-
-static uint32_t pick_in_block(uint32_t key, uint32_t first, uint32_t stride)
-{
-    for (uint32_t half = stride / 2; half > 0; half /= 2)
-        first += hash_mix(hash_mix(key, first + half), 0) >> 63 ? half : 0;
-    return first;
-}
-
-uint32_t site_next_pick(uint32_t key, uint32_t number, uint32_t stride)
-{
-    uint32_t first = number & ~(stride - 1);
-    uint32_t pick = pick_in_block(key, first, stride);
-    return pick >= number ? pick : pick_in_block(key, first + stride, stride);
-}

@@ -33,8 +33,3 @@ static inline uint32_t site_count(_Atomic uint32_t *field)
     relaxed_set(field, before + 1);
     return before;
 }
-
-/* The first launch from `number` on that is picked when one in each `stride` is, a power of two.
- * Every process picks the same ones, and a longer stride picks among a shorter one's. So the ranks
- * of a model, which wait for each other, pay for their samples at the same moment. */
-uint32_t site_next_pick(uint32_t key, uint32_t number, uint32_t stride);

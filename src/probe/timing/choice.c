@@ -1,0 +1,108 @@
+#include "probe/timing/choice.h"
+
+/* What a lone sample costs. A launch stands for its own time, and at least for this. */
+#define SAMPLE_NS 16000.0F
+
+enum {
+    FIRST_SAMPLES = 2, /* of a family; the very first runs cold */
+    YOUNG_STRIDE = 32, /* about a step's layers, which would all give the same time */
+    MAX_STRIDE = 4096,
+};
+
+/* The launch number of the last routine sample. */
+static PER_PROCESS _Atomic uint32_t burst;
+
+/* A site is timed once it has shown that it repeats, or at once if its family is new as well. False
+ * if it has had the samples that it needs to begin with. */
+static bool choose_for_new_site(const struct work *work, struct choice *choice, uint32_t number)
+{
+    uint32_t samples = relaxed_get(&choice->sites[0]->samples);
+    if (work->untimed || samples >= FIRST_SAMPLES || !budget_has_funds(ACCOUNT_LEARNING))
+        return false;
+    struct site *family = work->family ? site_get(work->family) : NULL;
+    bool cold = !family || relaxed_get(&family->samples) < FIRST_SAMPLES;
+    if (samples > 0 && !cold)
+        return false;
+    if (family)
+        site_count(&family->launches);
+    choice->sites[1] = family;
+    choice->account = number > 0 || cold ? ACCOUNT_LEARNING : NO_ACCOUNT;
+    return true;
+}
+
+static uint32_t routine_stride(const struct site *site)
+{
+    float typical_ns = (float)relaxed_get(&site->typical_ns);
+    float chance =
+        budget_share(ACCOUNT_ROUTINE) * (typical_ns > SAMPLE_NS ? typical_ns / SAMPLE_NS : 1);
+    uint32_t stride = 1;
+    while (stride < MAX_STRIDE && (float)stride * chance < 0.75F)
+        stride *= 2;
+    return stride;
+}
+
+/* A young site gets a sample each time its launches double. Its first steps may have been a
+ * warm-up, and one grid of attention serves sequences of any length. */
+static uint32_t young_stride(uint32_t stride, uint32_t number)
+{
+    while (stride > YOUNG_STRIDE && stride > number)
+        stride /= 2;
+    return stride;
+}
+
+static uint32_t pick_in_block(uint32_t first, uint32_t stride)
+{
+    for (uint32_t half = stride / 2; half > 0; half /= 2)
+        first += hash_mix(hash_mix(0, first + half), 0) >> 63 ? half : 0;
+    return first;
+}
+
+/* The first launch from `number` on that is picked when one in each `stride` is, a power of two.
+ * Every site of every process picks the same ones, and a longer stride picks among a shorter one's.
+ * So the ranks of a model, which wait for each other, pay for their samples at the same moment. */
+static uint32_t first_pick_from(uint32_t number, uint32_t stride)
+{
+    uint32_t first = number & ~(stride - 1);
+    uint32_t pick = pick_in_block(first, stride);
+    return pick >= number ? pick : pick_in_block(first + stride, stride);
+}
+
+static uint32_t next_pick(uint32_t number, uint32_t routine)
+{
+    uint32_t stride = young_stride(routine, number);
+    return first_pick_from(stride < routine && number < stride ? stride : number, stride);
+}
+
+static enum account find_young_payer(void)
+{
+    if (budget_has_reserves(ACCOUNT_LEARNING))
+        return ACCOUNT_LEARNING;
+    return budget_has_reserves(ACCOUNT_ROUTINE) ? ACCOUNT_ROUTINE : NO_ACCOUNT;
+}
+
+/* A burst that has begun goes on in debt, or short funds would always fail the same last sites. */
+static enum account find_routine_payer(uint32_t number)
+{
+    bool begun = number == relaxed_get(&burst);
+    if (!(begun ? budget_has_credit : budget_has_funds)(ACCOUNT_ROUTINE))
+        return NO_ACCOUNT;
+    relaxed_set(&burst, number);
+    return ACCOUNT_ROUTINE;
+}
+
+struct choice choose(const struct work *work, bool due)
+{
+    struct site *site = site_get(work->launch.site);
+    struct choice choice = {NO_ACCOUNT, {site, NULL}, 0};
+    uint32_t number = site_count(&site->launches);
+    /* A first launch may load the kernel, which can wait for the GPU and so for our gate. */
+    if (work->launch.flags & WIRE_FIRST || choose_for_new_site(work, &choice, number))
+        return choice;
+
+    uint32_t stride = routine_stride(site);
+    if (!work->untimed && (due || next_pick(number, stride) == number))
+        choice.account =
+            young_stride(stride, number) < stride ? find_young_payer() : find_routine_payer(number);
+    choice.skipped = next_pick(number + 1, stride) - number - 1;
+    return choice;
+}
