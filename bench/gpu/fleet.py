@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import address_layout
 import machine
 from harness import Bench, BenchError, Row, python_environment
 from product import Recording
@@ -31,6 +32,7 @@ class Worker:
         *,
         script: Path = SCRIPT,
         user: int | None = None,
+        layout: str | None = None,
     ) -> None:
         self.bench, self.name, self.recording = bench, name, recording
         self.log = bench.results.path(f"logs/{name}.log")
@@ -38,6 +40,8 @@ class Worker:
         self.pid = 0  # of worker.py; under `warpwatch run`, process.pid is the recorder's
         self._unread = b""
         command = [sys.executable, str(script), device]
+        if layout:
+            command = address_layout.wrap(command, layout)
         environment = python_environment() | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         if recording:
             command = recording.wrap(command)

@@ -1,8 +1,8 @@
 """What recording costs the six decode loops, against processes with nothing loaded.
 
-Two identical processes can differ by several percent, and a machine drifts. So many bare and
-recorded workers stay alive together and take short turns, one at a time, in random order, on the
-same CPU; the intervals count processes, not steps.
+Two identical processes can differ by several percent, and a machine drifts. So many workers stay
+alive together, in teams of one from each arm that share an address layout. They take short turns,
+one at a time, in random order, on the same CPU; the intervals count teams, not steps.
 """
 
 import argparse
@@ -18,9 +18,9 @@ import overhead_tables
 from fleet import Worker
 from harness import Bench, BenchError, make_parser, run_bench
 from product import Recording
-from protocol import LAUNCHES, SIZES, steps_in
+from protocol import LAUNCHES, NOMINAL_STEP_MS, SIZES, steps_in
 
-LEAD_IN_STEPS = 1  # refill the caches after another process's turn
+LEAD_IN_S = 0.006  # untimed: the caches refill after another process's turn
 WORKER_MIB = 1200  # a context, cuBLAS workspaces and graph pools
 TURN_TIMEOUT_S = 5
 EXIT_S = 4
@@ -32,14 +32,22 @@ class Group:
     time_share: float
     processes: int  # in each arm
     quick_processes: int
-    turn_s: float
     warm_up_s: float
 
 
-# The GPU-bound loops need many steps for their p99, the host-bound ones many processes.
 GROUPS = {
-    "8b": Group(18_500, 0.42, processes=6, quick_processes=2, turn_s=0.1, warm_up_s=0.3),
-    "0.5b": Group(1_000, 0.58, processes=20, quick_processes=5, turn_s=0.025, warm_up_s=0.12),
+    "8b": Group(18_500, 0.45, processes=12, quick_processes=2, warm_up_s=0.2),
+    "0.5b": Group(1_000, 0.55, processes=24, quick_processes=5, warm_up_s=0.12),
+}
+
+# The graph loops need many steps for their p99, and the host-bound ones are noisy.
+TURN_S = {
+    "8b graph": 0.15,
+    "8b piecewise": 0.03,
+    "8b eager": 0.1,
+    "0.5b graph": 0.04,
+    "0.5b piecewise": 0.05,
+    "0.5b eager": 0.05,
 }
 
 
@@ -49,6 +57,7 @@ class Wave:
     def __init__(self, bench: Bench, options: argparse.Namespace, size: str, number: int) -> None:
         self.bench, self.options, self.size, self.number = bench, options, size, number
         self.arms: dict[Worker, str] = {}
+        self.teams: dict[Worker, int] = {}
         self.owner: Worker | None = None
         self.random = random.Random(f"{options.seed} {size} {number}")
         self.loops = [f"{size} {launch}" for launch in options.launches]
@@ -62,24 +71,24 @@ class Wave:
             self.owner = Worker(
                 self.bench, f"{self.size}-{self.number}-weights", self.options.device
             )
-        arms = self.options.arms * per_arm
-        self.random.shuffle(arms)
+        places = [(arm, team) for arm in self.options.arms for team in range(per_arm)]
+        self.random.shuffle(places)
         # One import for each CPU at a time: the first batch fills the bytecode cache for the rest.
         batch = max(1, len(os.sched_getaffinity(0)))
-        for first in range(0, len(arms), batch):
-            started = [self._spawn(arm) for arm in arms[first : first + batch]]
+        for first in range(0, len(places), batch):
+            started = [self._spawn(*place) for place in places[first : first + batch]]
             if self.owner and first == 0:
-                self.owner.send("share", size=self.size, count=len(arms))
+                self.owner.send("share", size=self.size, count=len(places))
             fleet.gather(started, deadline)
         self.bench.note(f"{self.size}: {len(self.workers)} workers have imported PyTorch")
-        handles = [None] * len(arms)
+        handles = [None] * len(places)
         if self.owner:
             self.owner.receive(deadline)
             handles = self.owner.receive(deadline)["handles"]
         for worker, handle in zip(self.workers, handles, strict=False):
             worker.send("load", sizes=[self.size], handle=handle)
         fleet.gather(self.workers, deadline)
-        self.bench.note(f"{self.size}: {len(self.workers)} of {len(arms)} workers are ready")
+        self.bench.note(f"{self.size}: {len(self.workers)} of {len(places)} workers are ready")
 
     def has_bare_workers(self) -> bool:
         return any(self.arms[worker] == "bare" for worker in self.workers)
@@ -94,11 +103,11 @@ class Wave:
             recorders = self._recorders()
             for pids in recorders.values():
                 machine.pin([t for pid in pids for t in machine.threads(pid)], cpus[1])
-            self._round(-1, GROUPS[self.size].warm_up_s, cpus, deadline)
+            self._round(-1, cpus, deadline)
             began = time.monotonic()
             before = {worker: machine.usage(pids) for worker, pids in recorders.items()}
             rounds = 0
-            while self._round(rounds, GROUPS[self.size].turn_s, cpus, deadline):
+            while self._round(rounds, cpus, deadline):
                 rounds += 1
             self.bench.note(f"{self.size}: {rounds} whole rounds")
             for worker in self.workers:
@@ -127,13 +136,14 @@ class Wave:
         fleet.close(self.workers, patience_s=2)
         fleet.close([self.owner] if self.owner else [], patience_s=2)
 
-    def _spawn(self, arm: str) -> Worker:
-        name = f"{self.size}-{self.number}-{arm}-{len(self.arms)}"
-        store = self.bench.scratch / name
-        flags = ("--budget", "0") if arm == "counting" else ()
-        recording = Recording(self.options.warpwatch, store, exact=arm == "exact", flags=flags)
-        worker = Worker(self.bench, name, self.options.device, None if arm == "bare" else recording)
-        self.arms[worker] = arm
+    def _spawn(self, arm: str, team: int) -> Worker:
+        options, name = self.options, f"{self.size}-{self.number}-{arm}-{team}"
+        recording = Recording(options.warpwatch, self.bench.scratch / name, exact=arm == "exact")
+        layout = f"{options.seed} {self.size} {self.number} {team}"
+        worker = Worker(
+            self.bench, name, options.device, None if arm == "bare" else recording, layout=layout
+        )
+        self.arms[worker], self.teams[worker] = arm, team
         return worker
 
     def _recorders(self) -> dict[Worker, list[int]]:
@@ -142,27 +152,32 @@ class Wave:
             for worker in self.workers
         }
 
-    def _round(
-        self, number: int, turn_s: float, cpus: tuple[list[int], list[int]], deadline: float
-    ) -> bool:
+    def _shuffled(self) -> list[Worker]:
+        """The members of a team follow each other, and so meet the machine at the same speed."""
+        ranks = {team: self.random.random() for team in self.teams.values()}
+        return sorted(self.workers, key=lambda w: (ranks[self.teams[w]], self.random.random()))
+
+    def _round(self, number: int, cpus: tuple[list[int], list[int]], deadline: float) -> bool:
         """Gives each worker a turn at each loop. Round -1 warms up. False when time is up."""
         for loop in self.loops:
+            turn_s = GROUPS[self.size].warm_up_s if number < 0 else TURN_S[loop]
             # Turns vary in length, or a sampling stride could always fall in the lead-in.
             steps = steps_in(loop, turn_s * self.random.uniform(0.8, 1.2))
-            order = self.random.sample(self.workers, len(self.workers))
+            lead_in = math.ceil(LEAD_IN_S * 1000 / NOMINAL_STEP_MS[loop])
+            order = self._shuffled()
             if not order:
                 return False
             for worker in order:
                 machine.pin(set(machine.threads(worker.pid)) - {worker.pid}, cpus[1])
                 machine.pin([worker.pid], cpus[0])
-            request = {"loop": loop, "steps": steps, "seed": number + 1, "lead_in": LEAD_IN_STEPS}
+            request = {"loop": loop, "steps": steps, "seed": number + 1, "lead_in": lead_in}
             turns = []
             for worker in order:
                 if time.monotonic() > deadline:
                     return False
                 with self.bench.attempt(f"{worker.name} in {loop}"):
                     reply = worker.call("run", TURN_TIMEOUT_S, **request)
-                    turns.append({"worker": worker.name, "arm": self.arms[worker], **reply})
+                    turns.append({"team": self.teams[worker], "arm": self.arms[worker], **reply})
             row = {"loop": loop, "wave": self.number, "round": number, "turns": turns}
             self.bench.results.add("rounds", row)
         return True
@@ -227,7 +242,6 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--quick", action="store_true", help="few processes, and 55 s instead of 300")
     add("--exact", action="store_true", help="add an arm under --capture exact")
-    add("--counting", action="store_true", help="add one with --budget 0, and so no stamps")
     add("--sizes", nargs="+", choices=SIZES, default=SIZES)
     add("--launches", nargs="+", choices=LAUNCHES, default=LAUNCHES)
     add("--processes", type=int, metavar="N", help="workers in each arm")
@@ -235,7 +249,7 @@ def parse_options() -> argparse.Namespace:
     add("--seed", type=int, default=0)
     add("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses on a tiny model")
     options = parser.parse_args()
-    options.arms = ["bare", "sampled"] + ["exact"] * options.exact + ["counting"] * options.counting
+    options.arms = ["bare", "sampled"] + ["exact"] * options.exact
     options.time_limit = options.time_limit or (55 if options.quick else 300)
     return options
 

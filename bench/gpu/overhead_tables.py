@@ -4,10 +4,10 @@ from collections import defaultdict
 from statistics import fmean, median, stdev
 
 from harness import Results, Row, figure, table
-from intervals import p99_change, unpaired_change
+from intervals import p99_change, paired_change
 from protocol import NOMINAL_STEP_MS, SIZES
 
-RECORDED_ARMS = ("sampled", "exact", "counting")
+RECORDED_ARMS = ("sampled", "exact")
 P99_LIMIT = 0.02
 
 
@@ -15,35 +15,34 @@ def mean_limit(loop: str) -> float:
     return 0.005 if loop.startswith("8b") else 0.01
 
 
-def steps_by_arm(rounds: list[Row]) -> dict[str, list[list[float]]]:
-    """Each process's step times in ms, scaled so that all waves have the same mean."""
-    waves: dict[int, dict[tuple[str, str], list[float]]] = defaultdict(lambda: defaultdict(list))
+def steps_by_team(rounds: list[Row], arm: str) -> tuple[list[list[float]], list[list[float]]]:
+    """Each team's step times in ms, bare and in the arm, from the rounds in which both ran."""
+    bare: dict[tuple[int, int], list[float]] = defaultdict(list)
+    recorded: dict[tuple[int, int], list[float]] = defaultdict(list)
     for row in rounds:
-        for turn in row["turns"]:
-            waves[row["wave"]][turn["arm"], turn["worker"]] += [ns / 1e6 for ns in turn["step_ns"]]
-    means = {number: fmean(map(fmean, wave.values())) for number, wave in waves.items()}
-    arms = defaultdict(list)
-    for number, wave in waves.items():
-        scale = fmean(means.values()) / means[number]
-        for (arm, _), steps in wave.items():
-            arms[arm].append([step * scale for step in steps])
-    return arms
+        turns = {(turn["team"], turn["arm"]): turn["step_ns"] for turn in row["turns"]}
+        for team in {team for team, _ in turns}:
+            if (team, "bare") in turns and (team, arm) in turns:
+                bare[row["wave"], team] += [ns / 1e6 for ns in turns[team, "bare"]]
+                recorded[row["wave"], team] += [ns / 1e6 for ns in turns[team, arm]]
+    return list(bare.values()), list(recorded.values())
 
 
 def loop_row(loop: str, arm: str, rounds: list[Row]) -> list[object] | None:
-    steps = steps_by_arm([row for row in rounds if row["round"] >= 0])
-    bare, recorded = steps["bare"], steps[arm]
-    if not bare or not recorded:
+    bare, recorded = steps_by_team([row for row in rounds if row["round"] >= 0], arm)
+    if not bare:
         return None
     bare_means = [fmean(unit) for unit in bare]
-    mean = unpaired_change(bare_means, [fmean(unit) for unit in recorded])
-    middle = unpaired_change([median(unit) for unit in bare], [median(unit) for unit in recorded])
-    p99 = p99_change(bare, recorded)
+    mean, middle = (
+        paired_change([centre(new) / centre(old) for old, new in zip(bare, recorded, strict=True)])
+        for centre in (fmean, median)
+    )
+    p99 = p99_change(bare, recorded, paired=True)
     spread = stdev(bare_means) / fmean(bare_means) if len(bare) > 1 else None
     judged = arm == "sampled"
     return [
         loop,
-        f"{len(bare)}+{len(recorded)} x {len(recorded[0])}",
+        f"{len(bare)} x {len(recorded[0])}",
         f"{fmean(bare_means):.3f}",
         figure(spread, ".2%"),
         f"{mean} {mean.verdict(mean_limit(loop)) if judged else ''}",
@@ -57,8 +56,8 @@ def step_table(rounds: list[Row], arm: str) -> str:
         loop_row(loop, arm, [row for row in rounds if row["loop"] == loop])
         for loop in NOMINAL_STEP_MS
     ]
-    header = ["Loop", "Processes x steps", "Bare ms", "Bare sd", "Mean", "Median", "p99"]
-    title = f"Change in step time under {arm} capture, with 95% intervals over processes"
+    header = ["Loop", "Pairs x steps", "Bare ms", "Bare sd", "Mean", "Median", "p99"]
+    title = f"Change in step time under {arm} capture, with 95% intervals over pairs of processes"
     return table(title, header, [row for row in rows if row])
 
 

@@ -184,7 +184,7 @@ class Session:
                 self._query(server, server.recording, own)
 
     def _launch(self, model: Model, arm: str, number: int) -> Server:
-        options, name = self.options, f"{model.name}-{arm}-{number}"
+        options, name = self.options, model.server_name(arm, number)
         recording = None
         if arm in ("recorded", "quiet"):
             keep = options.keep and number == 0 and arm == "recorded"
@@ -196,7 +196,7 @@ class Session:
             recording = Recording(options.warpwatch, store, exact, dump, own, switched)
         flags = [*options.engine_flag, *(["--enforce-eager"] if options.enforce_eager else [])]
         self.servers.append(
-            Server(self.bench, model, arm, name, next(self.ports), flags, recording)
+            Server(self.bench, model, arm, number, next(self.ports), flags, recording)
         )
         return self.servers[-1]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import address_layout
 import machine
 from harness import Bench, BenchError, python_environment
 from product import Recording
@@ -21,6 +22,9 @@ class Model(NamedTuple):
     name: str
     folder: Path
     pairs: int  # servers in each arm
+
+    def server_name(self, arm: str, number: int) -> str:
+        return f"{self.name}-{arm}-{number}"
 
     def kv_cache_bytes(self) -> int:
         """A fixed size, so that servers can share a GPU and all are alike."""
@@ -48,17 +52,19 @@ class Server:
         bench: Bench,
         model: Model,
         arm: str,
-        name: str,
+        number: int,
         port: int,
         flags: Sequence[str],
         recording: Recording | None = None,
     ) -> None:
-        self.model, self.name, self.port, self.recording = model, name, port, recording
-        self.arm = arm
+        self.model, self.arm, self.port, self.recording = model, arm, port, recording
+        self.name = name = model.server_name(arm, number)
         self.log = bench.results.path(f"logs/{name}.log")
         self.traces = bench.scratch / f"traces-{name}"
         self.ready = False
         command = ["vllm", "serve", str(model.folder), *self._flags(), *flags]
+        if arm != "recorded":  # behind a script, `run` would not turn on the engine's traces
+            command = address_layout.wrap(command, f"{model.name} {number}")
         environment = python_environment()
         self.board = None
         if recording and recording.switched:
