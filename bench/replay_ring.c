@@ -42,7 +42,7 @@ static uint64_t play(struct player *player, struct session *session)
                 session_read(session, read_ns);
         }
         record.commit = session ? wire_commit(position) : 0;
-        player->ring->slots[position % WIRE_SLOTS] = record;
+        player->ring->slots[WIRE_SHARED][position % WIRE_SLOTS] = record;
     }
     if (session)
         session_finish(session, latest_ns);
@@ -84,8 +84,8 @@ int main(int argc, char **argv)
         log_line("usage: replay_ring DUMP STORE");
         return 2;
     }
-    player.offset_ns = ring.slots[0].time_ns;
-    ring.header.tail = 0;
+    player.offset_ns = ring.slots[0][0].time_ns;
+    ring.header.tails[WIRE_SHARED] = ring.header.tails[WIRE_SOLO] = 0;
     player.sink.kernels = names_new(1 << 16, 32 << 20);
     player.sink.series = names_new(1 << 10, 1 << 20);
     struct session *session = session_new(&ring, 1, player.offset_ns, &player.sink);

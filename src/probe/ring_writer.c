@@ -24,6 +24,7 @@ static PER_PROCESS struct {
 } dictionary;
 
 static PER_PROCESS _Atomic uint64_t missed;
+static PER_PROCESS _Atomic bool solo_lane_taken;
 
 static struct wire_ring *map_ring(int fd)
 {
@@ -63,25 +64,42 @@ struct wire_header *ring_header(void)
     return &launch_path.ring->header;
 }
 
-/* Looks at the reader's progress, and counts the record as lost if `position` is still past it. */
-static bool finds_room(uint64_t position)
+/* Pairs with the reader's release of the tails: the slots before them have been copied out. */
+static uint64_t records_taken(void)
 {
-    /* Pairs with the reader's release of tail: the slots before it have been copied out. */
-    uint64_t limit = atomic_load_explicit(&ring_header()->tail, memory_order_acquire) + WIRE_SLOTS;
+    return atomic_load_explicit(&ring_header()->tails[WIRE_SHARED], memory_order_acquire) +
+           atomic_load_explicit(&ring_header()->tails[WIRE_SOLO], memory_order_acquire);
+}
+
+/* Looks at the reader's progress, and counts the record as lost if the ring is still full. */
+static bool finds_room(void)
+{
+    uint64_t position = ring_position(), limit = records_taken() + WIRE_SLOTS;
     atomic_store_explicit(&launch_path.limit, limit, memory_order_release);
     if (position >= limit)
         atomic_fetch_add_explicit(&ring_header()->lost, 1, memory_order_relaxed);
     return position < limit;
 }
 
+bool ring_take_solo_lane(void)
+{
+    return !relaxed_get(&solo_lane_taken) && !atomic_exchange(&solo_lane_taken, true);
+}
+
+void ring_give_up_solo_lane(void)
+{
+    atomic_store(&solo_lane_taken, false);
+}
+
 void ring_push(const struct wire_record *record)
 {
     uint64_t position;
-    while (!ring_try_claim(&position)) {
-        if (position >= relaxed_get(&launch_path.limit) && !finds_room(position))
+    uint32_t unused;
+    while (!ring_try_claim(WIRE_SHARED, &position, &unused)) {
+        if (ring_position() >= relaxed_get(&launch_path.limit) && !finds_room())
             return;
     }
-    struct wire_record *slot = ring_slot(position);
+    struct wire_record *slot = ring_slot(WIRE_SHARED, position);
     size_t skipped = offsetof(struct wire_record, type);
     memcpy((char *)slot + skipped, (const char *)record + skipped, sizeof(*slot) - skipped);
     ring_commit(slot, position);
@@ -102,12 +120,14 @@ void ring_report_missed(void)
 
 uint64_t ring_position(void)
 {
-    return relaxed_get(&launch_path.head);
+    return relaxed_get(&launch_path.heads[WIRE_SHARED]) +
+           relaxed_get(&launch_path.heads[WIRE_SOLO]);
 }
 
 bool ring_is_crowded(void)
 {
-    return ring_position() - relaxed_get(&ring_header()->tail) > WIRE_SLOTS * 7 / 8;
+    uint64_t taken = records_taken();
+    return ring_position() - taken > WIRE_SLOTS * 7 / 8;
 }
 
 /* The entry that holds these bytes, or 0 if it would have to reach past `most_words`. */

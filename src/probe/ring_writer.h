@@ -8,8 +8,9 @@
  * kept here and not in the ring, where the reader could change them. */
 struct launch_path {
     _Alignas(64) struct wire_ring *ring;
-    _Atomic uint64_t head;
-    _Atomic uint64_t limit; /* where the ring was full when we last looked */
+    _Atomic uint64_t heads[WIRE_LANES];
+    _Atomic uint64_t
+        limit; /* the sum of the heads at which the ring was full when we last looked */
     _Atomic uint64_t epoch; /* of shortcuts */
     struct host_clock clock;
 };
@@ -22,19 +23,32 @@ int ring_create(void);
 struct wire_header *ring_header(void);
 void ring_push(const struct wire_record *record);
 
+/* Makes the calling thread the solo lane's writer, if it has none, until it gives the lane up. */
+bool ring_take_solo_lane(void);
+void ring_give_up_solo_lane(void);
+
 /* ring_push() in steps, for inlining. A claim fails if another thread came between, or if the ring
- * was full when we last looked. */
-static inline bool ring_try_claim(uint64_t *position)
+ * was full when we last looked. `shared_head` is what a record in the solo lane must carry. */
+static inline bool ring_try_claim(enum wire_lane lane, uint64_t *position, uint32_t *shared_head)
 {
-    *position = relaxed_get(&launch_path.head);
-    return *position < atomic_load_explicit(&launch_path.limit, memory_order_acquire) &&
-           atomic_compare_exchange_weak_explicit(&launch_path.head, position, *position + 1,
+    /* Read first, so that the heads are no older than the tails that it was made of. */
+    uint64_t limit = atomic_load_explicit(&launch_path.limit, memory_order_acquire);
+    uint64_t shared = relaxed_get(&launch_path.heads[WIRE_SHARED]);
+    uint64_t solo = relaxed_get(&launch_path.heads[WIRE_SOLO]);
+    if (unlikely(shared + solo >= limit))
+        return false;
+    *shared_head = (uint32_t)shared;
+    *position = lane == WIRE_SOLO ? solo : shared;
+    if (lane == WIRE_SOLO)
+        relaxed_set(&launch_path.heads[lane], solo + 1);
+    return lane == WIRE_SOLO ||
+           atomic_compare_exchange_weak_explicit(&launch_path.heads[lane], &shared, shared + 1,
                                                  memory_order_relaxed, memory_order_relaxed);
 }
 
-static inline struct wire_record *ring_slot(uint64_t position)
+static inline struct wire_record *ring_slot(enum wire_lane lane, uint64_t position)
 {
-    return &launch_path.ring->slots[position % WIRE_SLOTS];
+    return &launch_path.ring->slots[lane][position % WIRE_SLOTS];
 }
 
 static inline void ring_commit(struct wire_record *slot, uint64_t position)

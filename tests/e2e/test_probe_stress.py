@@ -11,7 +11,7 @@ import pytest
 from probing import CUDA, KERNELS_A_STEP, PLAIN_PROBE, each_capture, launch, workload_of
 from running import proc, wait_for
 
-RING_TAIL_AT = 64  # in struct wire_header
+RING_TAILS_AT = 64  # in struct wire_header
 HOUR_S = 3600
 
 
@@ -20,8 +20,8 @@ def records_taken(pid):
         fd for fd in Path(f"/proc/{pid}/fd").iterdir() if "warpwatch-ring" in str(fd.readlink())
     ]
     with ring.open("rb") as memory:
-        memory.seek(RING_TAIL_AT)
-        return struct.unpack("Q", memory.read(8))[0]
+        memory.seek(RING_TAILS_AT)
+        return sum(struct.unpack("QQ", memory.read(16)))
 
 
 def container(*flags):

@@ -9,6 +9,7 @@
 
 enum { EXACT = 1 << 0 };
 enum { RAW_TIMES = 1 << 0, READ = 1 << 1, OPEN_WAIT = 1 << 2, LOSS = 1 << 3, HOLE = 1 << 4 };
+enum { SOLO = 1 << 5 };
 
 /* Time costs buckets, so an input has only a few seconds. */
 #define LAST_NS (ENGINE_START_NS + 3 * NS_PER_S)
@@ -41,8 +42,9 @@ static void play(struct engine *engine, struct wire_record record)
         return;
     }
     header->lost += what & LOSS ? record.stamp.gpu_ns : 0;
-    engine->head += (what & HOLE) != 0;
-    engine_push(engine, record);
+    enum wire_lane lane = what & SOLO ? WIRE_SOLO : WIRE_SHARED;
+    engine->heads[lane] += (what & HOLE) != 0;
+    engine_push_to(engine, lane, record);
     if (what & READ) {
         engine->now_ns = min_i64(engine->now_ns + (what >> 8 & 0xff) * 5 * NS_PER_MS, LAST_NS);
         session_read(engine->session, engine->now_ns);

@@ -58,14 +58,24 @@ void engine_free(struct engine *engine)
     free(engine);
 }
 
-void engine_push(struct engine *engine, struct wire_record record)
+void engine_push_to(struct engine *engine, enum wire_lane lane, struct wire_record record)
 {
-    if (engine->head - engine->ring->header.tail >= WIRE_SLOTS) {
-        engine->ring->header.lost++;
+    struct wire_header *header = &engine->ring->header;
+    uint64_t taken = header->tails[WIRE_SHARED] + header->tails[WIRE_SOLO];
+    if (engine->heads[WIRE_SHARED] + engine->heads[WIRE_SOLO] - taken >= WIRE_SLOTS) {
+        header->lost++;
         return;
     }
-    record.commit = wire_commit(engine->head);
-    engine->ring->slots[engine->head++ % WIRE_SLOTS] = record;
+    record.commit = wire_commit(engine->heads[lane]);
+    engine->ring->slots[lane][engine->heads[lane]++ % WIRE_SLOTS] = record;
+}
+
+void engine_push(struct engine *engine, struct wire_record record)
+{
+    bool solo = record.type <= WIRE_HOLD && !record.launch.ticket;
+    if (solo)
+        record.launch.ticket = (uint32_t)engine->heads[WIRE_SHARED];
+    engine_push_to(engine, solo ? WIRE_SOLO : WIRE_SHARED, record);
 }
 
 uint32_t engine_entry(struct engine *engine, const void *bytes, size_t size)

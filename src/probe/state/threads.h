@@ -22,6 +22,7 @@ struct thread {
     int64_t mark_due_ns; /* before this, no run of its launches gets a mark */
     bool inside;         /* in a hook already: calls that come back to us are passed on */
     bool unmarked;       /* it has launched kernels since its last mark */
+    bool solo;           /* it has the ring's solo lane */
 
     bool enrolled; /* it has asked for a slot */
     bool launched;

@@ -82,6 +82,24 @@ finish_without_counter(const struct shortcut *shortcut)
     return push_slowly(shortcut, shortcut->launch.flags);
 }
 
+static inline cu_result push(enum wire_lane lane, const struct shortcut *shortcut, uint8_t flags)
+{
+    uint64_t position;
+    uint32_t shared_head;
+    if (unlikely(!ring_try_claim(lane, &position, &shared_head)))
+        return push_slowly(shortcut, flags);
+    struct wire_record *slot = ring_slot(lane, position);
+    write_record(slot, shortcut, flags);
+    slot->launch.ticket = lane == WIRE_SOLO ? shared_head : 0;
+    ring_commit(slot, position);
+    return CU_OK;
+}
+
+static SHORTCUT_STEP cu_result push_shared(const struct shortcut *shortcut, uint8_t flags)
+{
+    return push(WIRE_SHARED, shortcut, flags);
+}
+
 /* This calls nothing that returns to it, so it needs no frame. */
 SHORTCUT_STEP cu_result shortcut_finish(const struct shortcut *shortcut)
 {
@@ -94,14 +112,8 @@ SHORTCUT_STEP cu_result shortcut_finish(const struct shortcut *shortcut)
         host_clock_renew(&launch_path.clock, &this_thread.clock, time_ns);
     else
         return finish_without_counter(shortcut);
-    uint64_t position;
-    if (unlikely(!ring_try_claim(&position)))
-        return push_slowly(shortcut, flags);
-
-    struct wire_record *slot = ring_slot(position);
-    write_record(slot, shortcut, flags);
-    ring_commit(slot, position);
-    return CU_OK;
+    return likely(this_thread.solo) ? push(WIRE_SOLO, shortcut, flags)
+                                    : push_shared(shortcut, flags);
 }
 
 /* Counts launches at the shortcut's site before they happen, or takes back those that will not. */
@@ -156,6 +168,7 @@ void shortcut_leave(const struct wire_record *record, uint32_t trace, uint32_t u
     struct shortcuts *table = this_thread.route.key ? own_table() : NULL;
     if (!table)
         return;
+    this_thread.solo = this_thread.solo || ring_take_solo_lane();
     struct shortcut *shortcut = find_or_add(table, this_thread.route.key);
     shortcut->trace = trace;
     shortcut->uses = uses < SHORTCUT_MOST_USES ? (uint16_t)uses : SHORTCUT_MOST_USES;
@@ -173,6 +186,9 @@ void shortcut_remove(void)
 
 void shortcuts_free(void)
 {
+    if (this_thread.solo)
+        ring_give_up_solo_lane();
+    this_thread.solo = false;
     free(this_thread.shortcuts);
     this_thread.shortcuts = NULL;
     this_thread.last_shortcut = this_thread.next_shortcut = NULL;

@@ -69,7 +69,7 @@ void shortcut_leave(const struct wire_record *record, uint32_t trace, uint32_t u
 /* Removes the used-up shortcut of the thread's route, if there is one. */
 void shortcut_remove(void);
 
-/* Frees the thread's own. */
+/* Frees the thread's own, and the ring's solo lane if it has that. */
 void shortcuts_free(void);
 
 /* Ends every thread's shortcuts, since a handle or a stream's state may now mean something else. */

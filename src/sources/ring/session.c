@@ -8,6 +8,7 @@
 #include "sources/ring/exact/exact.h"
 #include "sources/ring/host_waits.h"
 #include "sources/ring/incidents.h"
+#include "sources/ring/lanes.h"
 
 #define TICK_NS (50 * NS_PER_MS)
 #define METRICS_NS NS_PER_S
@@ -34,7 +35,8 @@ struct session {
     int copy_fd;
 
     int64_t offset_ns;
-    uint64_t tail, lost;
+    struct lanes lanes;
+    uint64_t lost;
     bool observing;
     int64_t earliest_ns; /* no time before it is believed */
     int64_t latest_ns;   /* of any record */
@@ -62,9 +64,9 @@ struct session *session_new(struct wire_ring *ring, int32_t pid, int64_t offset_
     session->sink = sink;
     session->copy_fd = -1;
     session->offset_ns = offset_ns;
-    session->tail = atomic_load(&ring->header.tail);
+    session->lanes = lanes_open(ring);
     session->lost = atomic_load(&ring->header.lost_reported);
-    for (size_t i = 0; session->tail > 0 && i < WIRE_DEVICES; i++)
+    for (size_t i = 0; lanes_were_read(&session->lanes) && i < WIRE_DEVICES; i++)
         session->cost_ns[i] = atomic_load(&ring->header.devices[i].cost_ns);
     session->dictionary = dictionary_new(ring, sink->kernels);
     session->tracks = tracks_new(&ring->header, pid);
@@ -255,36 +257,20 @@ static void take(struct session *session, struct wire_record *record, int64_t no
         tick(session, session->latest_ns);
 }
 
-static bool is_written(const struct session *session, uint64_t position)
-{
-    /* Pairs with the writer's release of commit. */
-    return __atomic_load_n(&session->ring->slots[position % WIRE_SLOTS].commit, __ATOMIC_ACQUIRE) ==
-           wire_commit(position);
-}
-
 /* Takes the records that are there, one lap at most. The writer gets the room back only at the end,
  * so whatever it has lost by then came after all of these. */
 static void drain(struct session *session, int64_t now_ns, unsigned holes)
 {
     struct wire_record chunk[CHUNK];
-    uint64_t position = session->tail, limit = position + WIRE_SLOTS;
     session->earliest_ns = max_i64(session->earliest_ns, now_ns - OLDEST_NS);
     for (size_t count = CHUNK; count == CHUNK;) {
-        for (count = 0; count < CHUNK && position != limit; position++) {
-            if (is_written(session, position)) {
-                chunk[count++] = session->ring->slots[position % WIRE_SLOTS];
-                session->tail = position + 1;
-            } else if (holes-- == 0) {
-                break;
-            }
-        }
+        count = lanes_take(&session->lanes, chunk, CHUNK, holes);
         if (session->copy_fd >= 0 && write(session->copy_fd, chunk, count * sizeof(*chunk)) < 0)
             session->copy_fd = -1;
         for (size_t i = 0; i < count; i++)
             take(session, &chunk[i], now_ns);
     }
-    /* Pairs with the writer's acquire of tail. */
-    atomic_store_explicit(&session->ring->header.tail, session->tail, memory_order_release);
+    lanes_release(&session->lanes);
 }
 
 /* From the last record before the ring filled up until now, nothing is known. */
@@ -320,7 +306,7 @@ void session_read(struct session *session, int64_t now_ns)
 {
     host_waits_look(&session->waits, &session->ring->header, session->offset_ns, now_ns);
     drain(session, now_ns, 0);
-    if (!session->observing && session->tail > 0)
+    if (!session->observing && lanes_were_read(&session->lanes))
         open_known_tracks(session, now_ns);
     note_losses(session, now_ns);
     skip_sleep(session, now_ns);
@@ -338,7 +324,8 @@ bool session_is_quiet(const struct session *session)
             return false;
     }
     return session->observing && replay_holds_operations(session->replay) &&
-           !is_written(session, session->tail) && session->ticked_ns - session->latest_ns > TICK_NS;
+           !lanes_have_records(&session->lanes) &&
+           session->ticked_ns - session->latest_ns > TICK_NS;
 }
 
 void session_expect_no_stamps(struct session *session)

@@ -16,6 +16,15 @@ struct wire_thread *thread_slot(void)
     return &slot;
 }
 
+bool ring_take_solo_lane(void)
+{
+    return true;
+}
+
+void ring_give_up_solo_lane(void)
+{
+}
+
 /* No slot can be claimed, so each record comes here. */
 void ring_push(const struct wire_record *record)
 {

@@ -414,7 +414,7 @@ TEST(a_slot_that_a_dying_thread_left_unwritten_hides_nothing)
 {
     struct engine *engine = engine_new(false);
     engine_launch(engine, (struct work){0, 0, 0, 5 * US, false});
-    engine->head++;
+    engine->heads[WIRE_SHARED]++;
     engine_launch(engine, (struct work){0, 0, 0, 5 * US, false});
     engine_finish(engine);
     assert_int_equal(engine_kernel(engine, 0).count, 2);
