@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { SETS = 4096, WAYS = 4 };
+enum { SETS = 4096, WAYS = 4, STALE_NEWCOMERS = 64 };
 
 static PER_PROCESS struct site *sites;
 
@@ -22,16 +22,33 @@ struct site *site_find(uint32_t key)
     return NULL;
 }
 
+/* Notes a newcomer to the site's set, and returns the site's claim to stay. */
+static uint64_t claim_against_newcomer(struct site *site)
+{
+    uint8_t newcomers = relaxed_get(&site->newcomers);
+    if (!relaxed_get(&site->key) || newcomers >= STALE_NEWCOMERS)
+        return 0;
+    relaxed_set(&site->newcomers, newcomers + 1);
+    return 1ULL + relaxed_get(&site->launches);
+}
+
 struct site *site_get(uint32_t key)
 {
     struct site *found = site_find(key);
-    if (found)
+    if (found) {
+        relaxed_set(&found->newcomers, 0);
         return found;
-    struct site *set = &sites[key % SETS * WAYS], *least = set;
-    for (struct site *site = set; site < set + WAYS; site++) {
-        if (relaxed_get(&site->launches) < relaxed_get(&least->launches))
-            least = site;
     }
+    struct site *set = &sites[key % SETS * WAYS], *least = set;
+    uint64_t least_claim = UINT64_MAX;
+    for (struct site *site = set; site < set + WAYS; site++) {
+        uint64_t claim = claim_against_newcomer(site);
+        if (claim < least_claim) {
+            least = site;
+            least_claim = claim;
+        }
+    }
+    relaxed_set(&least->newcomers, 0);
     relaxed_set(&least->key, key);
     relaxed_set(&least->launches, 0);
     relaxed_set(&least->samples, 0);

@@ -1,6 +1,7 @@
 /* A site is a kind of launch that should always take about as long: one kernel at one size after
  * the same three kernels, or one graph. The table is a cache: the least used site of a set gives
- * way. Threads race on its fields, which at worst changes which launches are timed. */
+ * way, or one that has long been idle. Threads race on its fields, which at worst changes which
+ * launches are timed. */
 #pragma once
 
 #include "probe/common.h"
@@ -10,14 +11,15 @@ struct site {
     _Atomic uint32_t launches;
     _Atomic uint32_t samples;
     _Atomic uint32_t typical_ns; /* 0 until a sample has come back */
+    _Atomic uint8_t newcomers;   /* to its set, since it was last looked up */
 
     /* For graphs. */
 
+    _Atomic bool twin_due;
+    _Atomic uint16_t twins;           /* counts no higher than needed */
     _Atomic uint32_t twin_typical_ns; /* typical_ns at the last twin */
     _Atomic uint32_t twin_launch;     /* which launch that was */
-    _Atomic uint16_t twins;           /* counts no higher than needed */
-    _Atomic bool twin_due;
-    _Atomic uint32_t twin_asked; /* the launch since which one has been awaited */
+    _Atomic uint32_t twin_asked;      /* the launch since which one has been awaited */
 };
 
 bool sites_init(void);

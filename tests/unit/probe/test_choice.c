@@ -79,12 +79,28 @@ TEST(no_debt_is_run_up_while_timing_is_suspended)
     assert_false(budget_has_credit(ACCOUNT_ROUTINE));
 }
 
+TEST(sites_that_were_busy_long_ago_make_room_for_new_ones)
+{
+    enum { SAME_SET = 1 << 20, OLD = 4, NEW = 3 };
+    for (uint32_t i = 1; i <= OLD; i++)
+        site_get(i * SAME_SET)->launches = 1000000 - i;
+    for (int step = 0; step < 100; step++) {
+        site_get(SAME_SET); /* this one is still in use */
+        for (uint32_t i = 1; i <= NEW; i++)
+            site_count(&site_get((OLD + i) * SAME_SET)->launches);
+    }
+    for (uint32_t i = 1; i <= NEW; i++)
+        assert_true(site_get((OLD + i) * SAME_SET)->launches > 50);
+    assert_int_equal(site_get(SAME_SET)->launches, 1000000 - 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sites_that_are_launched_alike_are_timed_in_the_same_steps),
         cmocka_unit_test(short_funds_keep_to_the_budget_and_fail_no_site_more_than_another),
         cmocka_unit_test(no_debt_is_run_up_while_timing_is_suspended),
+        cmocka_unit_test(sites_that_were_busy_long_ago_make_room_for_new_ones),
     };
     return sites_init() ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_FAILURE;
 }
