@@ -6,10 +6,12 @@ one at a time, in random order, on the same CPU; the intervals count teams, not 
 """
 
 import argparse
+import itertools
 import math
 import os
 import random
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import fleet
@@ -22,45 +24,46 @@ from protocol import LAUNCHES, NOMINAL_STEP_MS, SIZES, steps_in
 
 LEAD_IN_S = 0.006  # untimed: the caches refill after another process's turn
 WORKER_MIB = 1200  # a context, cuBLAS workspaces and graph pools
+WEIGHTS_MIB = {"8b": 18_500, "0.5b": 1_000}
+QUICK_PROCESSES = 3
+WARM_UP_S = 0.12
 TURN_TIMEOUT_S = 5
 EXIT_S = 4
 
 
 @dataclass(frozen=True)
 class Group:
-    weights_mib: int
+    """Loops that the same workers run."""
+
+    size: str
+    launches: tuple[str, ...]
     time_share: float
     processes: int  # in each arm
-    quick_processes: int
-    warm_up_s: float
+    turn_s: float
 
 
-GROUPS = {
-    "8b": Group(18_500, 0.45, processes=12, quick_processes=2, warm_up_s=0.2),
-    "0.5b": Group(1_000, 0.55, processes=24, quick_processes=5, warm_up_s=0.12),
-}
-
-# The graph loops need many steps for their p99, and the host-bound ones are noisy.
-TURN_S = {
-    "8b graph": 0.15,
-    "8b piecewise": 0.03,
-    "8b eager": 0.1,
-    "0.5b graph": 0.04,
-    "0.5b piecewise": 0.05,
-    "0.5b eager": 0.05,
-}
+# A graph loop's p99 needs long lives, with routine twins in them. The others need many processes.
+GROUPS = (
+    Group("8b", ("graph",), 0.25, processes=6, turn_s=0.3),
+    Group("8b", ("piecewise", "eager"), 0.19, processes=12, turn_s=0.07),
+    Group("0.5b", ("graph",), 0.11, processes=8, turn_s=0.1),
+    Group("0.5b", ("piecewise", "eager"), 0.45, processes=24, turn_s=0.05),
+)
 
 
 class Wave:
-    """Workers of one model size that are alive together."""
+    """Workers of one group that are alive together."""
 
-    def __init__(self, bench: Bench, options: argparse.Namespace, size: str, number: int) -> None:
-        self.bench, self.options, self.size, self.number = bench, options, size, number
+    def __init__(
+        self, bench: Bench, options: argparse.Namespace, group: Group, number: int
+    ) -> None:
+        self.bench, self.options, self.group, self.number = bench, options, group, number
+        self.size = group.size
         self.arms: dict[Worker, str] = {}
         self.teams: dict[Worker, int] = {}
         self.owner: Worker | None = None
-        self.random = random.Random(f"{options.seed} {size} {number}")
-        self.loops = [f"{size} {launch}" for launch in options.launches]
+        self.random = random.Random(f"{options.seed} {number}")
+        self.loops = [f"{self.size} {each}" for each in group.launches if each in options.launches]
 
     @property
     def workers(self) -> list[Worker]:
@@ -139,7 +142,7 @@ class Wave:
     def _spawn(self, arm: str, team: int) -> Worker:
         options, name = self.options, f"{self.size}-{self.number}-{arm}-{team}"
         recording = Recording(options.warpwatch, self.bench.scratch / name, exact=arm == "exact")
-        layout = f"{options.seed} {self.size} {self.number} {team}"
+        layout = f"{options.seed} {self.number} {team}"
         worker = Worker(
             self.bench, name, options.device, None if arm == "bare" else recording, layout=layout
         )
@@ -160,7 +163,7 @@ class Wave:
     def _round(self, number: int, cpus: tuple[list[int], list[int]], deadline: float) -> bool:
         """Gives each worker a turn at each loop. Round -1 warms up. False when time is up."""
         for loop in self.loops:
-            turn_s = GROUPS[self.size].warm_up_s if number < 0 else TURN_S[loop]
+            turn_s = max(WARM_UP_S, self.group.turn_s) if number < 0 else self.group.turn_s
             # Turns vary in length, or a sampling stride could always fall in the lead-in.
             steps = steps_in(loop, turn_s * self.random.uniform(0.8, 1.2))
             lead_in = math.ceil(LEAD_IN_S * 1000 / NOMINAL_STEP_MS[loop])
@@ -205,31 +208,30 @@ def arm_capacity(group: Group, arm_count: int, share: bool) -> int:
     """How many workers of each arm fit on the GPU at once."""
     free_mib = (machine.gpu_free_mib() or 80_000) - 2_000
     if share:
-        return max(1, int(free_mib - group.weights_mib) // WORKER_MIB // arm_count)
-    return max(1, int(free_mib) // (WORKER_MIB + group.weights_mib) // arm_count)
+        return max(1, int(free_mib - WEIGHTS_MIB[group.size]) // WORKER_MIB // arm_count)
+    return max(1, int(free_mib) // (WORKER_MIB + WEIGHTS_MIB[group.size]) // arm_count)
 
 
-def measure_size(bench: Bench, options: argparse.Namespace, size: str, deadline: float) -> None:
-    group = GROUPS[size]
-    wanted = options.processes or (group.quick_processes if options.quick else group.processes)
-    number = 0
+def measure_group(
+    bench: Bench, options: argparse.Namespace, group: Group, numbers: Iterator[int], deadline: float
+) -> None:
+    wanted = options.processes or (QUICK_PROCESSES if options.quick else group.processes)
     while wanted > 0 and time.monotonic() < deadline - EXIT_S:
         per_arm = min(wanted, arm_capacity(group, len(options.arms), options.share))
         # More waves cost more starts, so none is planned that would get under 25 s.
         left_s = deadline - time.monotonic()
         waves = max(1, min(math.ceil(wanted / per_arm), int(left_s / 25)))
         wave_deadline = time.monotonic() + left_s / waves - EXIT_S
-        wave = Wave(bench, options, size, number)
-        number += 1
+        wave = Wave(bench, options, group, next(numbers))
         try:
-            with bench.attempt(f"starting {size}"):
+            with bench.attempt(f"starting {group.size}"):
                 wave.start(per_arm, options.share, bench.deadline - EXIT_S)
             loaded = bool(wave.owner and wave.owner.alive) and wave.has_bare_workers()
             if options.share and not loaded:
                 bench.note("sharing the weights failed: each worker will have its own")
                 options.share = False
                 continue
-            # A slow start takes time from the next size rather than leaving this one with nothing.
+            # A slow start takes time from the next group rather than leaving this one with nothing.
             wave.measure(min(max(wave_deadline, time.monotonic() + 10), bench.deadline - EXIT_S))
             wave.finish()
         finally:
@@ -240,7 +242,7 @@ def measure_size(bench: Bench, options: argparse.Namespace, size: str, deadline:
 def parse_options() -> argparse.Namespace:
     parser = make_parser(__doc__, limit_s=None)
     add = parser.add_argument
-    add("--quick", action="store_true", help="few processes, and 55 s instead of 300")
+    add("--quick", action="store_true", help="few processes, and 80 s instead of 360")
     add("--exact", action="store_true", help="add an arm under --capture exact")
     add("--sizes", nargs="+", choices=SIZES, default=SIZES)
     add("--launches", nargs="+", choices=LAUNCHES, default=LAUNCHES)
@@ -250,16 +252,17 @@ def parse_options() -> argparse.Namespace:
     add("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses on a tiny model")
     options = parser.parse_args()
     options.arms = ["bare", "sampled"] + ["exact"] * options.exact
-    options.time_limit = options.time_limit or (55 if options.quick else 300)
+    options.time_limit = options.time_limit or (80 if options.quick else 360)
     return options
 
 
 def measure(bench: Bench, options: argparse.Namespace) -> None:
-    for index, size in enumerate(options.sizes):
-        shares = [GROUPS[later].time_share for later in options.sizes[index:]]
-        deadline = time.monotonic() + bench.left_s() * shares[0] / sum(shares)
-        with bench.attempt(size):
-            measure_size(bench, options, size, deadline)
+    launches, numbers = set(options.launches), itertools.count()
+    groups = [each for each in GROUPS if each.size in options.sizes and launches & {*each.launches}]
+    for index, group in enumerate(groups):
+        share = group.time_share / sum(later.time_share for later in groups[index:])
+        with bench.attempt(group.size):
+            measure_group(bench, options, group, numbers, time.monotonic() + bench.left_s() * share)
 
 
 def main() -> None:
