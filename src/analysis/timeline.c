@@ -16,6 +16,51 @@ enum {
     MARKED_EVENTS_MAX = 5000,
 };
 
+struct step_sum {
+    int64_t parts, wall_ns;
+};
+
+/* Of the group, or with NULL of all tracks. False if no step was under way in the column. */
+static bool add_steps(struct step_sum *sum, const struct tally *tally, const struct group *group,
+                      size_t column)
+{
+    if (column >= tally->axis.count)
+        return false;
+    int64_t before_ns = sum->wall_ns;
+    for (enum step_form form = STEP_GRAPH; !group && form < STEP_FORMS; form++) {
+        sum->parts += tally->columns[column].totals[TOTAL_STEP_PARTS + form];
+        sum->wall_ns += tally->columns[column].totals[TOTAL_STEP_NS + form];
+    }
+    for (size_t i = 0; group && i < group->count; i++) {
+        const struct slot *slot = tally_slot(tally, group->members[i].track, column);
+        sum->parts += slot->step_parts;
+        sum->wall_ns += slot->step_ns;
+    }
+    return sum->wall_ns > before_ns;
+}
+
+/* A step is counted where its GPU time falls, so a part of one says little of its wall time.
+ * Columns that hold less than a step take in their neighbours, for as long as steps go on. */
+static double step_ns_between(const struct tally *tally, const struct group *group, size_t from,
+                              size_t to)
+{
+    struct step_sum sum = {0};
+    to = to < tally->axis.count ? to : tally->axis.count;
+    for (size_t column = from; column < to; column++)
+        add_steps(&sum, tally, group, column);
+    bool left = sum.wall_ns > 0, right = left;
+    while (sum.parts < PARTS_PER_STEP && (left || right)) {
+        left = left && from > 0 && add_steps(&sum, tally, group, --from);
+        right = right && add_steps(&sum, tally, group, to++);
+    }
+    return sum.parts < PARTS_PER_STEP / 2 ? NAN : ratio(sum.wall_ns, sum.parts) * PARTS_PER_STEP;
+}
+
+double timeline_step_ns(const struct timeline *timeline, size_t column)
+{
+    return step_ns_between(&timeline->profile.tally, NULL, column, column + 1);
+}
+
 static struct heat heat_between(const struct timeline *timeline, const struct group *group,
                                 size_t from, size_t to)
 {
@@ -25,16 +70,13 @@ static struct heat heat_between(const struct timeline *timeline, const struct gr
         struct occupancy time = occupancy_in(tally, group, column, NULL);
         sum.observed_ns += time.observed_ns;
         sum.busy_ns += time.busy_ns;
-        for (size_t i = 0; i < group->count; i++) {
-            const struct slot *slot = tally_slot(tally, group->members[i].track, column);
-            sum.communication_ns += slot->communication_ns;
-            sum.step_parts += slot->step_parts;
-            sum.step_ns += slot->step_ns;
-        }
+        for (size_t i = 0; i < group->count; i++)
+            sum.communication_ns +=
+                tally_slot(tally, group->members[i].track, column)->communication_ns;
     }
     return (struct heat){ratio(sum.busy_ns, sum.observed_ns),
                          ratio(sum.communication_ns, sum.observed_ns),
-                         ratio(sum.step_ns, sum.step_parts) * PARTS_PER_STEP};
+                         step_ns_between(tally, group, from, to)};
 }
 
 size_t timeline_cells(const struct timeline *timeline)

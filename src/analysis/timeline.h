@@ -40,6 +40,9 @@ int timeline_read(struct timeline *timeline, const struct scope *scope, struct t
                   const char *key, struct error *err);
 void timeline_free(struct timeline *timeline);
 
+/* The wall time of the steps at a column; NaN if too little of one is in sight. */
+double timeline_step_ns(const struct timeline *timeline, size_t column);
+
 size_t timeline_cells(const struct timeline *timeline);
 struct heat timeline_heat(const struct timeline *timeline, const struct group *row, size_t cell);
 

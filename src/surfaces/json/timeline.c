@@ -95,12 +95,13 @@ static void write_work(struct json *json, const struct profile *profile)
     json_end_object(json);
 }
 
-static void write_steps(struct json *json, const struct profile *profile, struct column *columns)
+static void write_steps(struct json *json, const struct timeline *timeline, struct column *columns)
 {
+    const struct profile *profile = &timeline->profile;
     const struct tally *tally = &profile->tally;
     for (size_t i = 0; i < tally->axis.count; i++) {
         columns[i].steps = steps_in_all(&tally->columns[i]).count;
-        columns[i].step_ns = steps_in_all(&tally->columns[i]).wall_ns;
+        columns[i].step_ns = timeline_step_ns(timeline, i);
         for (enum step_form form = STEP_GRAPH; form < STEP_FORMS; form++)
             columns[i].form_steps[form] = steps_of_form(&tally->columns[i], form).count;
     }
@@ -267,7 +268,7 @@ int write_timeline(struct json *json, const struct timeline *timeline, const cha
         json_int(json, "gpu_count", (int64_t)profile->gpus.count);
         write_time(json, profile, columns);
         write_work(json, profile);
-        write_steps(json, profile, columns);
+        write_steps(json, timeline, columns);
         write_request_columns(json, timeline, columns);
         write_heat_map(json, timeline, key, columns);
         write_metric_columns(json, timeline, rows, columns);

@@ -192,6 +192,24 @@ TEST(a_recording_without_data_says_so)
     story_close(&story);
 }
 
+TEST(a_column_with_a_sliver_of_a_step_gives_no_wild_step_time)
+{
+    struct story story;
+    story_open(&story);
+    story_record(&story, "sliver", NULL);
+    story_track(&story, 1, "GPU-aaaa", 0);
+    story_stretch(&story, (struct stretch){1, 0, 10, GEMM, 0.01, STEP_EAGER, 1000});
+    story_stretch(&story, (struct stretch){1, 10, 30, GEMM, 1, STEP_EAGER, 10});
+    story_stretch(&story, (struct stretch){1, 30, 40, NULL, .busy = 0});
+    story_stretch(&story, (struct stretch){1, 40, 50, GEMM, 0.01, STEP_EAGER, 1000});
+    story_store(&story);
+    story_ask(&story, "timeline");
+    assert_in_range(story_number(&story, "/steps/step_ns/0"), 19e6, 20e6);
+    assert_near(&story, "/steps/step_ns/1", 10e6);
+    assert_contains(story_string(&story, "/steps/step_ns"), ",null,null]");
+    story_close(&story);
+}
+
 TEST(coverage_names_all_that_is_missing)
 {
     struct story story;
@@ -259,6 +277,7 @@ int main(void)
         cmocka_unit_test(long_gaps_are_work_to_do_only_with_requests_running_in_them),
         cmocka_unit_test(idle_needs_most_of_the_window_observed),
         cmocka_unit_test(a_recording_without_data_says_so),
+        cmocka_unit_test(a_column_with_a_sliver_of_a_step_gives_no_wild_step_time),
         cmocka_unit_test(coverage_names_all_that_is_missing),
         cmocka_unit_test(a_heat_map_that_is_cut_keeps_the_odd_one_out),
     };
