@@ -84,6 +84,10 @@ int main(int argc, char **argv)
         log_line("usage: replay_ring DUMP STORE");
         return 2;
     }
+    if (ring.header.magic != WIRE_MAGIC || ring.header.version != WIRE_VERSION) {
+        log_line("%s is not a ring's dump of this version", argv[1]);
+        return 2;
+    }
     player.offset_ns = ring.slots[0][0].time_ns;
     ring.header.tails[WIRE_SHARED] = ring.header.tails[WIRE_SOLO] = 0;
     player.sink.kernels = names_new(1 << 16, 32 << 20);

@@ -168,7 +168,7 @@ void shortcut_leave(const struct wire_record *record, uint32_t trace, uint32_t u
     struct shortcuts *table = this_thread.route.key ? own_table() : NULL;
     if (!table)
         return;
-    this_thread.solo = this_thread.solo || ring_take_solo_lane();
+    this_thread.solo = this_thread.solo || (trace && ring_take_solo_lane());
     struct shortcut *shortcut = find_or_add(table, this_thread.route.key);
     shortcut->trace = trace;
     shortcut->uses = uses < SHORTCUT_MOST_USES ? (uint16_t)uses : SHORTCUT_MOST_USES;

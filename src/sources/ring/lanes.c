@@ -23,15 +23,21 @@ static inline const struct wire_record *peek(const struct lanes *lanes, enum wir
     return whole && is_in_lap(lanes, lane) ? slot : NULL;
 }
 
+/* The record at the solo lane's tail, once the shared ones before it have been taken. */
+static inline const struct wire_record *peek_solo(const struct lanes *lanes)
+{
+    const struct wire_record *solo = peek(lanes, WIRE_SOLO);
+    uint32_t shared_tail = (uint32_t)lanes->tails[WIRE_SHARED];
+    return solo && (int32_t)(solo->launch.ticket - shared_tail) <= 0 ? solo : NULL;
+}
+
 /* Passes over holes, if a later record shows that they were claimed. */
 static bool pass_holes(struct lanes *lanes, unsigned most)
 {
     struct lanes ahead = *lanes;
     for (unsigned holes = 0; holes < most && is_in_lap(&ahead, WIRE_SHARED); holes++) {
         ahead.tails[WIRE_SHARED]++;
-        const struct wire_record *solo = peek(&ahead, WIRE_SOLO);
-        if (peek(&ahead, WIRE_SHARED) ||
-            (solo && solo->launch.ticket == (uint32_t)ahead.tails[WIRE_SHARED])) {
+        if (lanes_have_records(&ahead)) {
             *lanes = ahead;
             return true;
         }
@@ -45,8 +51,8 @@ size_t lanes_take(struct lanes *lanes, struct wire_record *out, size_t most, uns
     while (count < most) {
         /* In this order: once a shared record shows, so do the solo ones that came before it. */
         const struct wire_record *shared = peek(lanes, WIRE_SHARED);
-        const struct wire_record *solo = peek(lanes, WIRE_SOLO);
-        if (solo && (int32_t)(solo->launch.ticket - (uint32_t)lanes->tails[WIRE_SHARED]) <= 0) {
+        const struct wire_record *solo = peek_solo(lanes);
+        if (solo) {
             out[count] = *solo;
             out[count++].launch.ticket = 0;
             lanes->tails[WIRE_SOLO]++;
@@ -72,7 +78,7 @@ void lanes_release(struct lanes *lanes)
 
 bool lanes_have_records(const struct lanes *lanes)
 {
-    return peek(lanes, WIRE_SHARED) || peek(lanes, WIRE_SOLO);
+    return peek(lanes, WIRE_SHARED) || peek_solo(lanes);
 }
 
 bool lanes_were_read(const struct lanes *lanes)

@@ -19,6 +19,7 @@ size_t lanes_take(struct lanes *lanes, struct wire_record *out, size_t most, uns
 /* Gives the writer the room of what has been taken. */
 void lanes_release(struct lanes *lanes);
 
+/* Whether there is one that can be taken now. */
 bool lanes_have_records(const struct lanes *lanes);
 
 /* Whether any reader has taken a record. */

@@ -29,7 +29,7 @@ static void write_record(uint32_t name, bool by_shortcut)
         return;
     }
     this_thread.route.key = 1;
-    shortcut_leave(&record, 0, 1);
+    shortcut_leave(&record, 1, 1);
     shortcut_finish(this_thread.last_shortcut);
 }
 
@@ -103,6 +103,7 @@ TEST(records_wait_behind_a_slot_that_is_claimed_and_not_written)
     for (int by_shortcut = 0; by_shortcut < 2; by_shortcut++) {
         launch_path.heads[WIRE_SHARED] += 2;
         write_record(written++, by_shortcut);
+        assert_false(lanes_have_records(&lanes));
         assert_int_equal(take_all(0), 0);
         assert_int_equal(take_all(1), 0);
         assert_int_equal(take_all(50), 1);
