@@ -74,6 +74,7 @@ static void *work(void *unused)
         budget_tick(tick_ns - ticked_ns, busy,
                     !linked || relaxed_get(&ring_header()->paused) || ring_is_crowded());
         ticked_ns = tick_ns;
+        sites_note_time(tick_ns);
         host_clock_adjust(&launch_path.clock);
         twins_build_ordered();
         process_unlock();
@@ -137,6 +138,7 @@ static bool prepare(void)
     if (!threads_init() || !functions_init() || !streams_init() || !sites_init() ||
         !stamps_init() || !graphs_init() || atexit(on_exit_process) != 0)
         return out_of_resources();
+    sites_note_time(now_ns());
     bool exact = settings.exact && exact_start();
     ring_header()->exact = exact;
     launch_path.clock.dense_ns = exact ? 0 : WIRE_DENSE_NS;

@@ -119,7 +119,7 @@ static void earn_credit(struct graph *graph, uint32_t number)
 
 static void note_twin(const struct graph *graph, struct site *site, uint32_t number)
 {
-    uint16_t twins = relaxed_get(&site->twins);
+    uint8_t twins = relaxed_get(&site->twins);
     site_count(&site->launches);
     relaxed_set(&site->twin_due, false);
     relaxed_set(&site->twin_launch, number);

@@ -22,6 +22,7 @@ static cu_result launch(struct call *call, cu_handle function, cu_handle stream,
 
     struct work work = {.type = WIRE_KERNEL,
                         .family = (uint32_t)family,
+                        .place = (uint32_t)hash_mix(hash_mix(name.hash, size), this_thread.history),
                         .trace = thread_trace(name.hash, size),
                         .launch = {.name = name.entry,
                                    .site = (uint32_t)site,

@@ -10,8 +10,6 @@
 /* About what it takes to build a twin of a thousand nodes. */
 #define LARGEST_CHARGE_NS (12 * MILLISECOND)
 
-enum { CREDIT_CEILINGS = 4 };
-
 static const struct {
     float part;         /* of the budget */
     int64_t ceiling_ns; /* also what it starts with */
@@ -71,7 +69,7 @@ bool budget_has_reserves(enum account account)
 bool budget_has_credit(enum account account)
 {
     return relaxed_get(&budget.open) &&
-           relaxed_get(&budget.funds_ns[account]) > -CREDIT_CEILINGS * ceiling_ns(account);
+           relaxed_get(&budget.funds_ns[account]) > -ceiling_ns(account);
 }
 
 float budget_share(enum account account)

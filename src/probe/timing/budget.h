@@ -25,7 +25,7 @@ bool budget_has_funds(enum account account);
 /* Whether the account is over half full, so that what can wait need not. */
 bool budget_has_reserves(enum account account);
 
-/* Whether the account is in no more debt than a few times what it holds when full. */
+/* Whether the account owes less than it holds when full. */
 bool budget_has_credit(enum account account);
 
 /* The account's share of time, from 0 to 1. */

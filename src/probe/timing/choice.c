@@ -7,10 +7,24 @@ enum {
     FIRST_SAMPLES = 2, /* of a family; the very first runs cold */
     YOUNG_STRIDE = 32, /* about a step's layers, which would all give the same time */
     MAX_STRIDE = 4096,
+    MEAN_BAND_SITES = 16,
 };
 
-/* The launch number of the last routine sample. */
-static PER_PROCESS _Atomic uint32_t burst;
+/* The last burst that was paid for. */
+static PER_PROCESS struct {
+    _Atomic uint64_t name;
+    _Atomic enum account payer;
+} burst;
+
+/* New sites join the band of those before them. Which ones begin a band depends on their place
+ * alone, so ranks form the same bands, even if one of them launches more than the others. */
+static uint32_t band_for(const struct work *work)
+{
+    static _Thread_local uint32_t band;
+    if (work->place && work->place % MEAN_BAND_SITES == 0)
+        band = work->place;
+    return band;
+}
 
 /* A site is timed once it has shown that it repeats, or at once if its family is new as well. False
  * if it has had the samples that it needs to begin with. */
@@ -50,44 +64,51 @@ static uint32_t young_stride(uint32_t stride, uint32_t number)
     return stride;
 }
 
-static uint32_t pick_in_block(uint32_t first, uint32_t stride)
+static uint32_t pick_in_block(uint32_t band, uint32_t first, uint32_t stride)
 {
     for (uint32_t half = stride / 2; half > 0; half /= 2)
-        first += hash_mix(hash_mix(0, first + half), 0) >> 63 ? half : 0;
+        first += hash_mix(hash_mix(band, first + half), 0) >> 63 ? half : 0;
     return first;
 }
 
 /* The first launch from `number` on that is picked when one in each `stride` is, a power of two.
- * Every site of every process picks the same ones, and a longer stride picks among a shorter one's.
- * So the ranks of a model, which wait for each other, pay for their samples at the same moment. */
-static uint32_t first_pick_from(uint32_t number, uint32_t stride)
+ * Every process picks the same ones, and a longer stride picks among a shorter one's. So the ranks
+ * of a model, which wait for each other, pay for their samples at the same moment. */
+static uint32_t first_pick_from(uint32_t band, uint32_t number, uint32_t stride)
 {
     uint32_t first = number & ~(stride - 1);
-    uint32_t pick = pick_in_block(first, stride);
-    return pick >= number ? pick : pick_in_block(first + stride, stride);
+    uint32_t pick = pick_in_block(band, first, stride);
+    return pick >= number ? pick : pick_in_block(band, first + stride, stride);
 }
 
-static uint32_t next_pick(uint32_t number, uint32_t routine)
+static uint32_t next_pick(uint32_t band, uint32_t number, uint32_t routine)
 {
     uint32_t stride = young_stride(routine, number);
-    return first_pick_from(stride < routine && number < stride ? stride : number, stride);
+    return first_pick_from(band, stride < routine && number < stride ? stride : number, stride);
 }
 
-static enum account find_young_payer(void)
+static enum account find_payer(bool young)
 {
+    if (!young)
+        return budget_has_funds(ACCOUNT_ROUTINE) ? ACCOUNT_ROUTINE : NO_ACCOUNT;
     if (budget_has_reserves(ACCOUNT_LEARNING))
         return ACCOUNT_LEARNING;
     return budget_has_reserves(ACCOUNT_ROUTINE) ? ACCOUNT_ROUTINE : NO_ACCOUNT;
 }
 
 /* A burst that has begun goes on in debt, or short funds would always fail the same last sites. */
-static enum account find_routine_payer(uint32_t number)
+static enum account find_burst_payer(uint32_t band, uint32_t number, bool young)
 {
-    bool begun = number == relaxed_get(&burst);
-    if (!(begun ? budget_has_credit : budget_has_funds)(ACCOUNT_ROUTINE))
-        return NO_ACCOUNT;
-    relaxed_set(&burst, number);
-    return ACCOUNT_ROUTINE;
+    uint64_t name = (uint64_t)band << 32 | number;
+    enum account payer = relaxed_get(&burst.payer);
+    if (name == relaxed_get(&burst.name) && budget_has_credit(payer))
+        return payer;
+    payer = find_payer(young);
+    if (payer != NO_ACCOUNT) {
+        relaxed_set(&burst.name, name);
+        relaxed_set(&burst.payer, payer);
+    }
+    return payer;
 }
 
 struct choice choose(const struct work *work, bool due)
@@ -95,14 +116,15 @@ struct choice choose(const struct work *work, bool due)
     struct site *site = site_get(work->launch.site);
     struct choice choice = {NO_ACCOUNT, {site, NULL}, 0};
     uint32_t number = site_count(&site->launches);
+    if (number == 0)
+        relaxed_set(&site->band, band_for(work));
     /* A first launch may load the kernel, which can wait for the GPU and so for our gate. */
     if (work->launch.flags & WIRE_FIRST || choose_for_new_site(work, &choice, number))
         return choice;
 
-    uint32_t stride = routine_stride(site);
-    if (!work->untimed && (due || next_pick(number, stride) == number))
-        choice.account =
-            young_stride(stride, number) < stride ? find_young_payer() : find_routine_payer(number);
-    choice.skipped = next_pick(number + 1, stride) - number - 1;
+    uint32_t band = relaxed_get(&site->band), stride = routine_stride(site);
+    if (!work->untimed && (due || next_pick(band, number, stride) == number))
+        choice.account = find_burst_payer(band, number, young_stride(stride, number) < stride);
+    choice.skipped = next_pick(band, number + 1, stride) - number - 1;
     return choice;
 }

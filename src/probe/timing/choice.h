@@ -1,8 +1,8 @@
 /* Which launches are timed: what is new at once, and what is known with a chance in proportion to
  * how long it takes.
  *
- * Most of a lone sample's cost is in fetching code that has not run for a while. So sites that are
- * launched equally often, such as those of a layer, are timed together, in a burst. */
+ * Most of a lone sample's cost is in fetching code that has not run for a while. So neighbouring
+ * sites form a band, and those of a band that are launched equally often are timed in one burst. */
 #pragma once
 
 #include "probe/timing/budget.h"
@@ -13,6 +13,7 @@ struct work {
     enum wire_type type;
     struct wire_launch launch;
     uint32_t family;     /* a wider site, such as the kernel at this size after any others; or 0 */
+    uint32_t place;      /* a hash of a kernel's site that is the same on every GPU; or 0 */
     int64_t launched_ns; /* for a call that blocks; otherwise 0, and it is when the call returns */
     uint32_t trace;      /* for thread_extend_history(), or 0 */
     bool untimed;        /* it must not get stamps */

@@ -2,9 +2,10 @@
 
 #include <stdlib.h>
 
-enum { SETS = 4096, WAYS = 4, STALE_NEWCOMERS = 64 };
+enum { SETS = 4096, WAYS = 4, IDLE_MINUTES = 60 };
 
 static PER_PROCESS struct site *sites;
+static PER_PROCESS _Atomic uint16_t minute;
 
 bool sites_init(void)
 {
@@ -22,33 +23,31 @@ struct site *site_find(uint32_t key)
     return NULL;
 }
 
-/* Notes a newcomer to the site's set, and returns the site's claim to stay. */
-static uint64_t claim_against_newcomer(struct site *site)
+void sites_note_time(int64_t time_ns)
 {
-    uint8_t newcomers = relaxed_get(&site->newcomers);
-    if (!relaxed_get(&site->key) || newcomers >= STALE_NEWCOMERS)
-        return 0;
-    relaxed_set(&site->newcomers, newcomers + 1);
-    return 1ULL + relaxed_get(&site->launches);
+    relaxed_set(&minute, (uint16_t)(time_ns / (60000 * MILLISECOND)));
+}
+
+static uint32_t claim_to_stay(const struct site *site)
+{
+    uint16_t idle_minutes = relaxed_get(&minute) - relaxed_get(&site->seen_minute);
+    return idle_minutes < IDLE_MINUTES ? relaxed_get(&site->launches) : 0;
 }
 
 struct site *site_get(uint32_t key)
 {
     struct site *found = site_find(key);
     if (found) {
-        relaxed_set(&found->newcomers, 0);
+        relaxed_set(&found->seen_minute, relaxed_get(&minute));
         return found;
     }
     struct site *set = &sites[key % SETS * WAYS], *least = set;
-    uint64_t least_claim = UINT64_MAX;
     for (struct site *site = set; site < set + WAYS; site++) {
-        uint64_t claim = claim_against_newcomer(site);
-        if (claim < least_claim) {
+        if (claim_to_stay(site) < claim_to_stay(least))
             least = site;
-            least_claim = claim;
-        }
     }
-    relaxed_set(&least->newcomers, 0);
+    relaxed_set(&least->seen_minute, relaxed_get(&minute));
+    relaxed_set(&least->band, 0);
     relaxed_set(&least->key, key);
     relaxed_set(&least->launches, 0);
     relaxed_set(&least->samples, 0);

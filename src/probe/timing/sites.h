@@ -10,19 +10,21 @@ struct site {
     _Atomic uint32_t key;
     _Atomic uint32_t launches;
     _Atomic uint32_t samples;
-    _Atomic uint32_t typical_ns; /* 0 until a sample has come back */
-    _Atomic uint8_t newcomers;   /* to its set, since it was last looked up */
+    _Atomic uint32_t typical_ns;  /* 0 until a sample has come back */
+    _Atomic uint32_t band;        /* see choice.h */
+    _Atomic uint16_t seen_minute; /* when it was last looked up */
 
     /* For graphs. */
 
     _Atomic bool twin_due;
-    _Atomic uint16_t twins;           /* counts no higher than needed */
+    _Atomic uint8_t twins;            /* counts no higher than needed */
     _Atomic uint32_t twin_typical_ns; /* typical_ns at the last twin */
     _Atomic uint32_t twin_launch;     /* which launch that was */
     _Atomic uint32_t twin_asked;      /* the launch since which one has been awaited */
 };
 
 bool sites_init(void);
+void sites_note_time(int64_t time_ns);
 struct site *site_get(uint32_t key);
 struct site *site_find(uint32_t key); /* NULL if it is not in the table */
 void site_add_sample(struct site *site, uint64_t duration_ns);
