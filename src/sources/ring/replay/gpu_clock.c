@@ -15,7 +15,7 @@
  * agree with CUPTI on Hopper GPUs. What an empty kernel adds beyond that varies with the machine,
  * and CUPTI counts it as the kernel's. */
 #define GAP_SHARE 0.7F
-#define LONGEST_GAP_NS 1080.0F
+#define LONGEST_GAP_NS 1020.0F
 
 void typical_add(struct typical *typical, float value)
 {
