@@ -9,3 +9,9 @@ def test_an_update_does_not_forget_a_second_stream(probe):
 
 def test_graphs_of_ever_new_shapes_leave_room_for_names(probe):
     probe(f"many_shapes kernel={'k' * 1000}", budget=0).assert_counts()
+
+
+def test_streams_that_come_and_go_bring_no_more_samples(probe):
+    steady = probe("many_streams churn=0").total("stamps")
+    probe.truth_file.unlink()
+    assert probe("many_streams churn=1").total("stamps") < 1.25 * steady

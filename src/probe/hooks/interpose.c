@@ -49,6 +49,7 @@ static __attribute__((noinline)) cu_result dispatch(struct call *call)
     this_thread.inside = true;
     bool recording = role == STARTS ? process_start() : process_is_started();
     this_thread.clock.shares_left = 0;
+    shortcuts_drop_expired();
     cu_result rc = recording ? call->hook->handle(call) : call_driver(call);
     if (rc != CU_OK && recording)
         note_failure(call->hook, rc);

@@ -30,6 +30,7 @@ struct thread {
     uint8_t device; /* of its last launch without a shortcut */
     uint16_t slot;  /* in wire_header.threads; WIRE_THREADS if none was free */
     struct shortcuts *shortcuts;
+    uint64_t epoch; /* of its shortcuts */
     struct route route;
     int32_t id;
     long preemptions;

@@ -12,7 +12,7 @@ enum { HEADING_BYTES = offsetof(struct wire_record, time_ns) - offsetof(struct w
 struct shortcuts {
     _Alignas(64) struct shortcut all[SHORTCUTS]; /* all[CHAIN_END] stays free */
     uint16_t first[SHORTCUTS], after[SHORTCUTS];
-    uint16_t newest;
+    uint16_t newest, last_used;
 };
 
 static uint16_t *chain_of(struct shortcuts *table, uint64_t key)
@@ -140,6 +140,7 @@ static struct shortcut *find_or_add(struct shortcuts *table, uint64_t key)
     if (index != CHAIN_END)
         return &table->all[index];
     index = table->newest = table->newest % (SHORTCUTS - 1) + 1;
+    table->last_used = index > table->last_used ? index : table->last_used;
     struct shortcut *shortcut = &table->all[index];
     drop(table, shortcut);
     shortcut->key = key;
@@ -148,6 +149,22 @@ static struct shortcut *find_or_add(struct shortcuts *table, uint64_t key)
     note_turn_to(shortcut);
     shortcut_arrive(shortcut);
     return shortcut;
+}
+
+static void drop_all(struct shortcuts *table)
+{
+    for (; table && table->last_used != CHAIN_END; table->last_used--) {
+        drop(table, &table->all[table->last_used]);
+        table->newest = CHAIN_END;
+    }
+}
+
+void shortcuts_drop_expired(void)
+{
+    uint64_t epoch = relaxed_get(&launch_path.epoch);
+    if (unlikely(this_thread.epoch != epoch))
+        drop_all(this_thread.shortcuts);
+    this_thread.epoch = epoch;
 }
 
 static struct shortcuts *own_table(void)
@@ -186,6 +203,7 @@ void shortcut_remove(void)
 
 void shortcuts_free(void)
 {
+    drop_all(this_thread.shortcuts);
     if (this_thread.solo)
         ring_give_up_solo_lane();
     this_thread.solo = false;

@@ -69,6 +69,10 @@ void shortcut_leave(const struct wire_record *record, uint32_t trace, uint32_t u
 /* Removes the used-up shortcut of the thread's route, if there is one. */
 void shortcut_remove(void);
 
+/* Takes back the launches that the thread's expired shortcuts were counted for. Otherwise each of
+ * their sites would stand at its next sample, and soon seem old. */
+void shortcuts_drop_expired(void);
+
 /* Frees the thread's own, and the ring's solo lane if it has that. */
 void shortcuts_free(void);
 

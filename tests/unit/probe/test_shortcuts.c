@@ -110,6 +110,24 @@ TEST(launches_counted_ahead_are_taken_back_when_their_shortcut_gives_way)
     shortcuts_free();
 }
 
+TEST(they_are_also_taken_back_when_it_expires_or_its_thread_ends)
+{
+    struct site *site = site_get(1);
+    site->launches = 1;
+    shortcuts_drop_expired();
+    for (uint32_t round = 1; round <= 5; round++) {
+        assert_int_equal(call(7, 100), UNKNOWN);
+        shortcuts_drop_expired();
+        assert_int_not_equal(call(7, 100), UNKNOWN);
+        shortcuts_expire();
+        shortcuts_drop_expired();
+        assert_int_equal(site->launches, 1 + round);
+    }
+    call(7, 100);
+    shortcuts_free();
+    assert_int_equal(site->launches, 1 + 5);
+}
+
 TEST(a_failed_claim_does_not_make_sparse_launches_share_a_time)
 {
     launch_path.clock = (struct host_clock){.rate = 1, .dense_ns = WIRE_DENSE_NS};
@@ -128,6 +146,7 @@ int main(void)
         cmocka_unit_test(a_loop_is_expected_from_its_third_round),
         cmocka_unit_test(calls_in_any_order_keep_to_their_uses),
         cmocka_unit_test(launches_counted_ahead_are_taken_back_when_their_shortcut_gives_way),
+        cmocka_unit_test(they_are_also_taken_back_when_it_expires_or_its_thread_ends),
         cmocka_unit_test(a_failed_claim_does_not_make_sparse_launches_share_a_time),
     };
     return sites_init() ? cmocka_run_group_tests(tests, NULL, NULL) : EXIT_FAILURE;

@@ -41,6 +41,23 @@ static uint64_t many_updates(void)
     return lane_finish(&lane);
 }
 
+/* With churn=1, a stream comes and goes in every step, which ends the probe's shortcuts. */
+static uint64_t many_streams(void)
+{
+    struct lane lane = lane_open(0);
+    for (int step = 0; step < 40; step++) {
+        struct lane brief = lane;
+        if (option("churn", 0))
+            CU(cuStreamCreate(&brief.stream, 1));
+        launch_layers(&brief);
+        lane_finish(&brief);
+        if (option("churn", 0))
+            CU(cuStreamDestroy(brief.stream));
+        lane.expected = brief.expected;
+    }
+    return lane.expected;
+}
+
 static cu_handle graph_of_roots(size_t count, cu_handle *roots)
 {
     cu_handle graph;
@@ -93,5 +110,8 @@ static uint64_t soak(void)
     return lane.expected;
 }
 
-const struct scenario long_run_scenarios[] = {
-    {"many_updates", many_updates}, {"many_shapes", many_shapes}, {"soak", soak}, {0}};
+const struct scenario long_run_scenarios[] = {{"many_updates", many_updates},
+                                              {"many_shapes", many_shapes},
+                                              {"many_streams", many_streams},
+                                              {"soak", soak},
+                                              {0}};
