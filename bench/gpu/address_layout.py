@@ -1,8 +1,8 @@
 """address_layout.py SEED COMMAND...: runs the command at addresses that the seed decides.
 
-Where the kernel happens to put a process's stack and libraries changes a host-bound loop by up to
-7%. Processes with the same seed get the same places, whatever their environment holds or preloads,
-so that luck cancels when they are compared. Where the kernel refuses, the places stay random.
+The addresses that the kernel draws for a process change a host-bound loop by up to 7%. Processes
+with the same seed get the same stack and libraries, whatever their environment holds or preloads,
+so that luck cancels when they are compared. Where the kernel refuses, the addresses stay random.
 """
 
 import contextlib
