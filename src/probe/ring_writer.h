@@ -9,8 +9,7 @@
 struct launch_path {
     _Alignas(64) struct wire_ring *ring;
     _Atomic uint64_t heads[WIRE_LANES];
-    _Atomic uint64_t
-        limit; /* the sum of the heads at which the ring was full when we last looked */
+    _Atomic uint64_t limit; /* the heads' sum that filled the ring when we last looked */
     _Atomic uint64_t epoch; /* of shortcuts */
     struct host_clock clock;
 };

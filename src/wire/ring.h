@@ -6,7 +6,7 @@
  * full ring and a new recorder.
  *
  * Records lie in two lanes. Threads claim the shared lane's slots with a locked instruction, which
- * would be a fifth of what a launch costs. So one thread puts its untimed launches in the solo
+ * would be a fifth of a shortcut's cost. So one thread puts its untimed launches in the solo
  * lane. There the ticket's place holds how many shared slots had been claimed, modulo 2^32, by
  * which the reader puts the two in order. Together they hold WIRE_SLOTS records. */
 #pragma once

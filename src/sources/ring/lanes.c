@@ -31,13 +31,16 @@ static inline const struct wire_record *peek_solo(const struct lanes *lanes)
     return solo && (int32_t)(solo->launch.ticket - shared_tail) <= 0 ? solo : NULL;
 }
 
-/* Passes over holes, if a later record shows that they were claimed. */
+/* Passes over holes, if a later record shows that they were claimed. A solo record that has only
+ * just come may not. */
 static bool pass_holes(struct lanes *lanes, unsigned most)
 {
     struct lanes ahead = *lanes;
     for (unsigned holes = 0; holes < most && is_in_lap(&ahead, WIRE_SHARED); holes++) {
         ahead.tails[WIRE_SHARED]++;
-        if (lanes_have_records(&ahead)) {
+        const struct wire_record *solo = peek(&ahead, WIRE_SOLO);
+        if (peek(&ahead, WIRE_SHARED) ||
+            (solo && solo->launch.ticket == (uint32_t)ahead.tails[WIRE_SHARED])) {
             *lanes = ahead;
             return true;
         }
