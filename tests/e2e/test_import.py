@@ -41,7 +41,7 @@ def test_public_traces_are_exact_directly_and_through_the_store(warpwatch, name)
     }
     assert figures(warpwatch.json("report", path)) == expected
     assert not warpwatch.store.exists()
-    warpwatch("import", path)
+    assert warpwatch("import", path).stderr.count("warning") == (not known["devices"])
     assert figures(warpwatch.json("report")) == expected
 
 

@@ -173,13 +173,28 @@ static int add_work(struct collector *collector, const struct trace_event *event
                                   : sorter_add(collector->by_time, record, err);
 }
 
+/* NULL if the event's time can be used. */
+static const struct flaw *flaw_in_time(const struct trace_event *event)
+{
+    static const struct flaw start = {"no \"ts\" above 0"};
+    static const struct flaw length = {"no \"dur\" between 0 and 10 minutes"};
+    if (event->bad_time.text[0])
+        return &event->bad_time;
+    if (event->start_ns <= 0)
+        return &start;
+    return event->duration_ns < 0 || event->duration_ns > LONGEST_EVENT_NS ? &length : NULL;
+}
+
 int collector_add(void *context, const struct trace_event *event, struct error *err)
 {
     struct collector *collector = context;
-    if (event->start_ns <= 0 || event->duration_ns < 0 || event->duration_ns > LONGEST_EVENT_NS) {
-        collector->skipped++;
+    const struct flaw *flaw = flaw_in_time(event);
+    if (flaw) {
+        flaws_add(&collector->skipped, flaw);
         return 0;
     }
+    if (event->bad_number.text[0])
+        flaws_add(&collector->bad_numbers, &event->bad_number);
     struct record record = {.key = (uint64_t)event->start_ns,
                             .launched_ns = event->start_ns,
                             .start_ns = event->start_ns,

@@ -27,8 +27,9 @@ struct collector {
     struct sorter *by_correlation, *by_time;
     struct trace_device devices[MOST_DEVICES];
     size_t device_count;
-    int32_t pid;     /* of the first call, or 0 */
-    int64_t skipped; /* events with no usable time */
+    int32_t pid;              /* of the first call, or 0 */
+    struct flaws skipped;     /* events with no usable time */
+    struct flaws bad_numbers; /* events that were kept without one of their numbers */
 };
 
 /* Call collector_free() also after a failure. */

@@ -1,6 +1,8 @@
 #include "sources/kineto/document.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -18,6 +20,7 @@ struct reader {
     trace_event_visitor *visit;
     void *context;
     bool has_list, has_strangers; /* the list of events; items in it that are not events */
+    struct flaw bad_kind;         /* the event's phase or category, if unknown */
     struct trace_event event;
 };
 
@@ -29,41 +32,112 @@ static enum trace_category category_of(struct slice text)
         enum trace_category category;
     } known[] = {
 #define CATEGORY(text, category) {text, sizeof(text) - 1, category}
-        CATEGORY("kernel", TRACE_KERNEL),    CATEGORY("cuda_runtime", TRACE_CALL),
-        CATEGORY("cuda_driver", TRACE_CALL), CATEGORY("runtime", TRACE_CALL),
-        CATEGORY("gpu_memcpy", TRACE_COPY),  CATEGORY("memcpy", TRACE_COPY),
-        CATEGORY("gpu_memset", TRACE_FILL),  CATEGORY("memset", TRACE_FILL),
+        CATEGORY("kernel", TRACE_KERNEL),
+        CATEGORY("cuda_runtime", TRACE_CALL),
+        CATEGORY("cpu_op", TRACE_IGNORED),
+        CATEGORY("ac2g", TRACE_IGNORED),
+        CATEGORY("python_function", TRACE_IGNORED),
+        CATEGORY("cuda_driver", TRACE_CALL),
+        CATEGORY("gpu_memcpy", TRACE_COPY),
+        CATEGORY("gpu_memset", TRACE_FILL),
+        CATEGORY("cuda_sync", TRACE_IGNORED),
+        CATEGORY("cuda_event", TRACE_IGNORED),
+        CATEGORY("user_annotation", TRACE_IGNORED),
+        CATEGORY("gpu_user_annotation", TRACE_IGNORED),
+        CATEGORY("cuda_profiler_range", TRACE_IGNORED),
+        CATEGORY("overhead", TRACE_IGNORED),
+        /* The names of 2021. */
+        CATEGORY("runtime", TRACE_CALL),
+        CATEGORY("memcpy", TRACE_COPY),
+        CATEGORY("memset", TRACE_FILL),
+        CATEGORY("operator", TRACE_IGNORED),
 #undef CATEGORY
     };
     for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (text.size == known[i].size && strncasecmp(text.text, known[i].text, text.size) == 0)
+        if (text.size == known[i].size && (text.text[0] | 0x20) == known[i].text[0] &&
+            strncasecmp(text.text, known[i].text, text.size) == 0)
             return known[i].category;
     }
-    return TRACE_OTHER;
+    struct slice trimmed = slice_trimmed(text);
+    return trimmed.size < text.size ? category_of(trimmed) : TRACE_UNKNOWN;
 }
 
-/* Reads a string or a word into `out`, cut to fit, and returns its length. */
-static size_t read_text(struct scanner *scanner, char *out, size_t size)
+/* Instants, flows, metadata, counters and the ends of pairs. */
+static bool has_no_length(struct slice phase)
 {
-    struct slice text = scanner_value(scanner);
+    return phase.size == 1 && phase.text[0] && strchr("fsMiItCE", phase.text[0]);
+}
+
+__attribute__((cold)) static void note_flaw(struct flaw *flaw, const char *key, struct slice value)
+{
+    enum { MOST_SHOWN = 32 };
+    snprintf(flaw->text, sizeof(flaw->text), "\"%s\": \"%.*s\"", key,
+             value.size < MOST_SHOWN ? (int)value.size : MOST_SHOWN, value.text);
+}
+
+/* Copies a string or a word into `out`, cut to fit, and returns its length. */
+static size_t copy_text(struct slice text, char *out, size_t size)
+{
     size_t length = text.size < size ? text.size : size - 1;
     length = unescape(memcpy(out, text.text, length), length);
     out[length] = '\0';
     return length;
 }
 
-/* A number or a string. Tools that rewrite traces may turn 3 into 3.0. */
-static void read_id(struct scanner *scanner, char id[TRACE_ID_SIZE])
+/* Whether the text is a whole number, which it then writes in its usual spelling. Tools that
+ * rewrite traces may turn 3 into 3.0 or 3e0. */
+static bool spell_id(struct slice text, char id[TRACE_ID_SIZE])
 {
-    size_t length = read_text(scanner, id, TRACE_ID_SIZE);
-    if (length > 2 && memcmp(id + length - 2, ".0", 2) == 0)
-        id[length - 2] = '\0';
+    size_t digits = 0;
+    for (; digits < text.size && digits < TRACE_ID_SIZE - 1; digits++) {
+        if (text.text[digits] < '0' || text.text[digits] > '9')
+            break;
+        id[digits] = text.text[digits];
+    }
+    id[digits] = '\0';
+    if (digits == text.size && (digits == 1 || id[0] > '0'))
+        return true;
+    int64_t number;
+    id[0] = '\0';
+    return parse_whole(text, &number) && snprintf(id, TRACE_ID_SIZE, "%" PRId64, number) > 0;
 }
 
-static int64_t read_number(struct scanner *scanner, int shift, int64_t otherwise)
+/* A number or a string. */
+static void read_id(struct scanner *scanner, char id[TRACE_ID_SIZE])
 {
+    struct slice text = scanner_value(scanner);
+    if (!spell_id(text, id) && !IS(text, "null"))
+        copy_text(slice_trimmed(text), id, TRACE_ID_SIZE);
+}
+
+static void read_device(struct scanner *scanner, struct trace_event *event)
+{
+    struct slice text = scanner_value(scanner);
+    if (!spell_id(text, event->device) && !IS(text, "null"))
+        note_flaw(&event->bad_number, "device", text);
+}
+
+/* Gives -1 for null, and for what is no whole number. */
+static int64_t read_whole(struct scanner *scanner, const char *key, struct flaw *flaw)
+{
+    struct slice text = scanner_value(scanner);
     int64_t value;
-    return parse_scaled(scanner_value(scanner), shift, &value) ? value : otherwise;
+    if (parse_whole(text, &value))
+        return value;
+    if (!IS(text, "null"))
+        note_flaw(flaw, key, text);
+    return -1;
+}
+
+/* Microseconds as nanoseconds, or -1. */
+static int64_t read_time(struct scanner *scanner, const char *key, struct flaw *flaw)
+{
+    struct slice text = scanner_value(scanner);
+    int64_t value;
+    if (parse_scaled(text, 3, &value))
+        return value;
+    note_flaw(flaw, key, text);
+    return -1;
 }
 
 /* Steps into an object, or skips any other value. */
@@ -79,11 +153,11 @@ static void read_arguments(struct scanner *scanner, struct trace_event *event)
 {
     for (struct slice key; scanner_next_member(scanner, &key);) {
         if (IS(key, "correlation"))
-            event->correlation = read_number(scanner, 0, 0);
+            event->correlation = read_whole(scanner, "correlation", &event->bad_number);
         else if (IS(key, "device"))
-            read_id(scanner, event->device);
+            read_device(scanner, event);
         else if (IS(key, "graph id"))
-            event->in_graph = read_number(scanner, 0, 0) > 0;
+            event->in_graph = read_whole(scanner, "graph id", &event->bad_number) > 0;
         else
             scanner_value(scanner);
     }
@@ -92,9 +166,9 @@ static void read_arguments(struct scanner *scanner, struct trace_event *event)
 static void read_detail(struct scanner *scanner, struct slice key, struct trace_event *event)
 {
     if (IS(key, "name"))
-        event->name_size = read_text(scanner, event->name, sizeof(event->name));
+        event->name_size = copy_text(scanner_value(scanner), event->name, sizeof(event->name));
     else if (IS(key, "dur"))
-        event->duration_ns = read_number(scanner, 3, -1);
+        event->duration_ns = read_time(scanner, "dur", &event->bad_time);
     else if (IS(key, "pid"))
         read_id(scanner, event->pid);
     else if (IS(key, "tid"))
@@ -105,28 +179,53 @@ static void read_detail(struct scanner *scanner, struct slice key, struct trace_
         read_arguments(scanner, event);
 }
 
-static int read_event(struct reader *reader)
+static void clear_event(struct trace_event *event)
 {
-    struct scanner *scanner = &reader->scanner;
-    struct trace_event *event = &reader->event;
-    event->category = TRACE_OTHER;
+    event->category = TRACE_UNKNOWN;
     event->start_ns = event->duration_ns = -1;
     event->correlation = 0;
     event->in_graph = false;
     event->name_size = 0;
     event->name[0] = event->pid[0] = event->tid[0] = event->device[0] = '\0';
+    event->bad_time.text[0] = event->bad_number.text[0] = '\0';
+}
 
-    bool has_phase = false, wanted = true;
+/* Only launches and what they start have a correlation, so such an event would be missed. */
+static void note_unread(struct reader *reader)
+{
+    static const struct flaw no_category = {"no \"cat\""}, no_phase = {"no \"ph\""};
+    const struct flaw *flaw = &reader->bad_kind;
+    bool known = reader->event.category != TRACE_UNKNOWN;
+    if (known || reader->event.correlation > 0)
+        flaws_add(&reader->document->unread, flaw->text[0] ? flaw
+                                             : known       ? &no_phase
+                                                           : &no_category);
+}
+
+static int read_event(struct reader *reader)
+{
+    struct scanner *scanner = &reader->scanner;
+    struct trace_event *event = &reader->event;
+    clear_event(event);
+    reader->bad_kind.text[0] = '\0';
+
+    bool has_phase = false, complete = false, wanted = true;
     for (struct slice key; scanner_next_member(scanner, &key);) {
         if (IS(key, "ph")) {
             struct slice phase = scanner_value(scanner);
             has_phase = true;
-            wanted &= IS(phase, "X");
-        } else if (IS(key, "cat")) {
-            event->category = category_of(scanner_value(scanner));
-            wanted &= event->category != TRACE_OTHER;
+            complete = IS(phase, "X");
+            wanted &= complete || !has_no_length(phase);
+            if (wanted && !complete)
+                note_flaw(&reader->bad_kind, "ph", phase);
+        } else if (IS(key, "cat") && wanted) {
+            struct slice category = scanner_value(scanner);
+            event->category = category_of(category);
+            wanted = event->category != TRACE_IGNORED;
+            if (event->category == TRACE_UNKNOWN)
+                note_flaw(&reader->bad_kind, "cat", category);
         } else if (IS(key, "ts") && (wanted || reader->document->any_start_ns <= 0)) {
-            event->start_ns = read_number(scanner, 3, -1);
+            event->start_ns = read_time(scanner, "ts", &event->bad_time);
         } else if (wanted) {
             read_detail(scanner, key, event);
         } else {
@@ -139,9 +238,11 @@ static int read_event(struct reader *reader)
     reader->has_strangers |= !has_phase;
     if (reader->document->any_start_ns <= 0)
         reader->document->any_start_ns = max_i64(event->start_ns, 0);
-    if (!has_phase || !wanted || event->category == TRACE_OTHER)
-        return 0;
-    return reader->visit(reader->context, event, scanner->err);
+    if (wanted && complete && event->category != TRACE_UNKNOWN)
+        return reader->visit(reader->context, event, scanner->err);
+    if (wanted)
+        note_unread(reader);
+    return 0;
 }
 
 /* A list that is the whole file may end without its bracket. */
@@ -178,7 +279,7 @@ static void read_devices(struct scanner *scanner, struct document *document)
             if (IS(key, "id"))
                 read_id(scanner, device.id);
             else if (IS(key, "name"))
-                read_text(scanner, device.name, sizeof(device.name));
+                copy_text(scanner_value(scanner), device.name, sizeof(device.name));
             else
                 scanner_value(scanner);
         }
@@ -190,9 +291,12 @@ static void read_devices(struct scanner *scanner, struct document *document)
 static void read_rank(struct scanner *scanner, struct document *document)
 {
     for (struct slice key; scanner_next_member(scanner, &key);) {
-        bool is_rank = IS(key, "rank");
-        int64_t number = read_number(scanner, 0, RANK_NONE);
-        if (is_rank && number >= 0 && number <= INT32_MAX)
+        if (!IS(key, "rank")) {
+            scanner_value(scanner);
+            continue;
+        }
+        int64_t number = read_whole(scanner, "rank", &document->bad_rank);
+        if (number >= 0 && number <= INT32_MAX)
             document->rank = (int32_t)number;
     }
 }
@@ -200,18 +304,20 @@ static void read_rank(struct scanner *scanner, struct document *document)
 static int read_members(struct reader *reader)
 {
     struct scanner *scanner = &reader->scanner;
+    struct document *document = reader->document;
     int rc = 0;
     for (struct slice key; rc == 0 && scanner_next_member(scanner, &key);) {
         bool events = IS(key, "traceEvents"), devices = IS(key, "deviceProperties");
         bool job = IS(key, "distributedInfo");
         if (IS(key, "baseTimeNanoseconds"))
-            reader->document->base_ns = max_i64(read_number(scanner, 0, 0), 0);
+            document->base_ns =
+                max_i64(read_whole(scanner, "baseTimeNanoseconds", &document->bad_base), 0);
         else if (events && scanner_enter(scanner, '['))
             rc = read_events(reader, false);
         else if (devices && scanner_enter(scanner, '['))
-            read_devices(scanner, reader->document);
+            read_devices(scanner, document);
         else if (job && scanner_enter(scanner, '{'))
-            read_rank(scanner, reader->document);
+            read_rank(scanner, document);
         else
             scanner_value(scanner);
     }

@@ -6,14 +6,38 @@
 
 enum { MOST_DEVICES = 64, TRACE_ID_SIZE = 32 };
 
-enum trace_category { TRACE_OTHER, TRACE_KERNEL, TRACE_COPY, TRACE_FILL, TRACE_CALL };
+enum trace_category {
+    TRACE_UNKNOWN,
+    TRACE_IGNORED,
+    TRACE_KERNEL,
+    TRACE_COPY,
+    TRACE_FILL,
+    TRACE_CALL,
+};
+
+/* What could not be read, for a warning, such as `"dur": "6,000"`. Empty if all is well. */
+struct flaw {
+    char text[64];
+};
+
+struct flaws {
+    int64_t count;
+    struct flaw first;
+};
+
+static inline void flaws_add(struct flaws *flaws, const struct flaw *flaw)
+{
+    if (flaws->count++ == 0)
+        flaws->first = *flaw;
+}
 
 struct trace_event {
     enum trace_category category;
     int64_t start_ns, duration_ns; /* -1 if missing; the start still lacks the base time */
-    int64_t correlation;           /* 0 if missing */
+    int64_t correlation;           /* 0 or less if missing */
     bool in_graph;
     char pid[TRACE_ID_SIZE], tid[TRACE_ID_SIZE], device[TRACE_ID_SIZE]; /* "" if missing */
+    struct flaw bad_time, bad_number; /* such members count as missing */
     size_t name_size;
     char name[SCANNER_MOST_TEXT + 1];
 };
@@ -29,6 +53,8 @@ struct document {
     int32_t rank;         /* or RANK_NONE */
     int64_t events;       /* whole ones, of any kind */
     bool cut_off;
+    struct flaw bad_base, bad_rank;
+    struct flaws unread; /* events that look like launches or GPU work, of an unknown kind */
     struct device_name devices[MOST_DEVICES];
     size_t device_count;
 };

@@ -4,21 +4,15 @@
 #include "sources/kineto/kineto.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/array_front.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "sources/kineto/join.h"
+#include "sources/kineto/notices.h"
 #include "sources/kineto/replay.h"
-
-/* Times from here on, the year 2001, already count from the epoch. */
-#define EPOCH_LIKE_NS INT64_C(1000000000000000000)
 
 /* Enough to tell that two files hold the same trace. */
 struct identity {
@@ -34,53 +28,9 @@ struct import {
     ARRAY(struct identity) seen;
 };
 
-struct file {
-    const char *name; /* without its folder, which is not stored */
-    struct document document;
-    struct collector collector;
-    uint64_t track_keys[MOST_DEVICES];
-    struct batch batch;
-};
-
 static const char *shown_path(const char *path)
 {
     return strcmp(path, "-") == 0 ? "stdin" : path;
-}
-
-static int64_t start_of(const struct file *file)
-{
-    const struct collector *collector = &file->collector;
-    return collector->device_count ? collector->devices[0].span.from_ns
-                                   : file->document.any_start_ns;
-}
-
-static int64_t base_of(const struct file *file)
-{
-    return start_of(file) >= EPOCH_LIKE_NS ? 0 : file->document.base_ns;
-}
-
-__attribute__((format(printf, 2, 3))) static void notice(struct file *file, const char *format, ...)
-{
-    char text[512];
-    int used = snprintf(text, sizeof(text), "%.200s ", file->name);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text + used, sizeof(text) - (size_t)used, format, arguments);
-    va_end(arguments);
-    log_line("warning: %s", text);
-    batch_add_notice(&file->batch, "import", start_of(file) + base_of(file), 0, text);
-}
-
-static void add_notices(struct file *file)
-{
-    if (file->document.cut_off)
-        notice(file, "is cut off; kept the %" PRId64 " events that are whole",
-               file->document.events);
-    if (file->collector.skipped)
-        notice(file, "has events with a missing or impossible time; skipped %" PRId64,
-               file->collector.skipped);
-    if (!file->collector.device_count)
-        notice(file, "holds no GPU work; was it profiled with ProfilerActivity.CUDA?");
 }
 
 /* Engines put the rank in the file's name: rank3, rank-3, TP-3. */
@@ -117,7 +67,7 @@ static uint64_t next_key(struct import *import, const struct file *file, size_t 
 {
     const struct trace_device *device = &file->collector.devices[index];
     int64_t traits[] = {own_rank(file), (int64_t)device->digest,
-                        device->work_count ? 0 : start_of(file)};
+                        device->work_count ? 0 : file_start_ns(file)};
     uint64_t digest =
         XXH3_64bits_withSeed(traits, sizeof(traits), XXH3_64bits(device->id, strlen(device->id)));
     uint64_t key = ++import->track_count << TRACE_DIGEST_BITS | digest >> (64 - TRACE_DIGEST_BITS);
@@ -148,7 +98,7 @@ static void add_tracks(struct import *import, struct file *file)
 static int note_identity(struct import *import, const struct file *file, struct error *err)
 {
     struct identity identity = {own_rank(file), file->document.events,
-                                start_of(file) + base_of(file), file->collector.pid,
+                                file_start_ns(file) + file_base_ns(file), file->collector.pid,
                                 file->collector.devices[0]};
     for (size_t i = 0; i < import->seen.count; i++) {
         if (memcmp(&import->seen.items[i], &identity, sizeof(identity)) == 0)
@@ -170,7 +120,7 @@ static int deliver(struct import *import, struct file *file, struct error *err)
         batch_clear(&file->batch);
         notice(file, "holds the same trace as an earlier file; counted it once");
     } else {
-        add_notices(file);
+        notice_flaws(file);
     }
     rc = import->sink->submit(import->sink, &file->batch, err);
     if (rc < 0 || repeated)
@@ -180,8 +130,9 @@ static int deliver(struct import *import, struct file *file, struct error *err)
     rc = join_launches(collector->by_correlation, collector->by_time, err);
     sorter_free(collector->by_correlation);
     collector->by_correlation = NULL;
-    return rc < 0 ? rc
-                  : replay_records(collector, base_of(file), file->track_keys, import->sink, err);
+    return rc < 0
+               ? rc
+               : replay_records(collector, file_base_ns(file), file->track_keys, import->sink, err);
 }
 
 static int read_file(struct import *import, const char *path, struct error *err)

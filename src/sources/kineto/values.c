@@ -71,6 +71,15 @@ size_t unescape(char *text, size_t size)
     return written;
 }
 
+struct slice slice_trimmed(struct slice text)
+{
+    while (text.size && text.text[0] == ' ')
+        text.text++, text.size--;
+    while (text.size && text.text[text.size - 1] == ' ')
+        text.size--;
+    return text;
+}
+
 static const char *skip_digits(const char *at, const char *end)
 {
     while (at < end && is_digit(*at))
@@ -114,13 +123,15 @@ bool parse_scaled(struct slice number, int shift, int64_t *value)
 {
     if (parse_plain(number, shift, value))
         return true;
+    number = slice_trimmed(number);
     const char *at = number.text, *end = at + number.size;
     bool negative = at < end && *at == '-';
-    at += negative;
+    at += at < end && (*at == '-' || *at == '+');
     const char *point = skip_digits(at, end);
     const char *last = point < end && *point == '.' ? skip_digits(point + 1, end) : point;
     int exponent = 0;
-    if (point == at || (last < end && !parse_exponent(last, end, &exponent)))
+    bool has_digits = point > at || last > point + 1;
+    if (!has_digits || (last < end && !parse_exponent(last, end, &exponent)))
         return false;
 
     int64_t whole = 0;
@@ -135,4 +146,13 @@ bool parse_scaled(struct slice number, int shift, int64_t *value)
     whole += wanted == 0 && at < last && *at >= '5';
     *value = negative ? -whole : whole;
     return true;
+}
+
+bool parse_whole(struct slice number, int64_t *value)
+{
+    if (parse_plain(number, 0, value))
+        return true;
+    int64_t thousandths;
+    return parse_scaled(number, 0, value) &&
+           (!parse_scaled(number, 3, &thousandths) || thousandths % 1000 == 0);
 }

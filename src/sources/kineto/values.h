@@ -20,6 +20,12 @@ size_t utf16_to_utf8(uint32_t unit, uint32_t *high, char out[UTF8_MOST_BYTES]);
  * have was written without escaping, as Windows paths are, and stays as it is. */
 size_t unescape(char *text, size_t size);
 
+/* Without the spaces around it. */
+struct slice slice_trimmed(struct slice text);
+
 /* A decimal number times 10^shift, rounded, without passing through a double. False if the text is
  * no number or the result's magnitude is above 4e18. */
 bool parse_scaled(struct slice number, int shift, int64_t *value);
+
+/* False also for a number with a fraction. */
+bool parse_whole(struct slice number, int64_t *value);

@@ -208,7 +208,7 @@ TEST(times_are_exact_and_the_base_may_come_last)
 
 TEST(a_long_silence_is_unknown_time)
 {
-    expect_kernels(TRACE(KERNEL("a", "1") "," KERNEL("a", "1700000000000000")), 2, 0);
+    expect_kernels(TRACE(KERNEL("a", "1") "," KERNEL("a", "3600000000")), 2, 0);
     assert_int_equal(sums.totals[TOTAL_OBSERVED_NS], 4000);
 }
 
