@@ -10,6 +10,8 @@
 
 #define NO_NAME "(no name)"
 
+enum { PART_SHIFT = 56 }; /* above any real correlation */
+
 int collector_init(struct collector *collector, struct names *kernels, struct error *err)
 {
     *collector = (struct collector){
@@ -83,15 +85,31 @@ static uint16_t thread_of(struct collector *collector, const struct trace_event 
     return last->number = (uint16_t)names_intern(collector->threads, text, (size_t)(end - text));
 }
 
+/* Gives the part's number. */
+static int find_part(struct collector *collector, const char *pid, struct error *err)
+{
+    size_t size = strcspn(pid, "]");
+    for (size_t part = 1; part <= collector->last_part; part++) {
+        if (memcmp(collector->parts[part], pid, size) == 0 && !collector->parts[part][size])
+            return (int)part;
+    }
+    if (collector->last_part == MOST_DEVICES)
+        return error_set(err, -EBADMSG, "it merges more than %d ranks; import their own files",
+                         MOST_DEVICES);
+    memcpy(collector->parts[++collector->last_part], pid, size);
+    return (int)collector->last_part;
+}
+
 /* Among records of one correlation, the calls come first. */
 static int add_to_join(struct collector *collector, struct record *record, int64_t correlation,
-                       struct error *err)
+                       size_t part, struct error *err)
 {
-    record->key = (uint64_t)correlation * 2 + (record->kind >= RECORD_WORK);
+    uint64_t group = (uint64_t)correlation ^ (uint64_t)part << PART_SHIFT;
+    record->key = group * 2 + (record->kind >= RECORD_WORK);
     return sorter_add(collector->by_correlation, record, err);
 }
 
-static int add_call(struct collector *collector, const struct trace_event *event,
+static int add_call(struct collector *collector, const struct trace_event *event, size_t part,
                     struct record *record, struct error *err)
 {
     const char *name = event->name;
@@ -106,6 +124,7 @@ static int add_call(struct collector *collector, const struct trace_event *event
     record->thread = thread_of(collector, event);
 
     record->kind = RECORD_WAIT;
+    record->device = (uint8_t)part;
     int rc = record->what == WAIT_CALLS ? 0 : sorter_add(collector->by_time, record, err);
     if (rc < 0 || !launches || event->correlation <= 0)
         return rc;
@@ -113,7 +132,7 @@ static int add_call(struct collector *collector, const struct trace_event *event
         record->kind = RECORD_GRAPH_LAUNCH;
     else
         record->kind = copies && record->what == WAIT_CALLS ? RECORD_ASYNC_COPY : RECORD_LAUNCH;
-    return add_to_join(collector, record, event->correlation, err);
+    return add_to_join(collector, record, event->correlation, part, err);
 }
 
 /* "Memcpy HtoD (Pinned -> Device)" becomes "[copy] HtoD (Pinned -> Device)". */
@@ -143,12 +162,13 @@ static enum record_kind kind_of_work(const struct trace_event *event)
     return maybe ? RECORD_COPY_MAYBE_BLOCKING : RECORD_WORK;
 }
 
-static int add_work(struct collector *collector, const struct trace_event *event,
+static int add_work(struct collector *collector, const struct trace_event *event, size_t part,
                     struct record *record, struct error *err)
 {
     const char *id = event->device[0] ? event->device : event->pid[0] ? event->pid : "0";
     size_t index = 0;
-    while (index < collector->device_count && !same_id(collector->devices[index].id, id))
+    while (index < collector->device_count &&
+           (collector->devices[index].part != part || !same_id(collector->devices[index].id, id)))
         index++;
     if (index == MOST_DEVICES)
         return error_set(err, -EBADMSG, "it has work on more than %d GPUs", MOST_DEVICES);
@@ -157,6 +177,7 @@ static int add_work(struct collector *collector, const struct trace_event *event
         collector->device_count++;
         text_copy(device->id, sizeof(device->id), id);
         device->span = (struct window){INT64_MAX, 0};
+        device->part = part;
     }
     device->span.from_ns = min_i64(device->span.from_ns, record->start_ns);
     device->span.to_ns = max_i64(device->span.to_ns, record->end_ns);
@@ -169,7 +190,7 @@ static int add_work(struct collector *collector, const struct trace_event *event
     record->device = (uint8_t)index;
     record->what = name_of(collector, event);
     record->kind = kind_of_work(event);
-    return event->correlation > 0 ? add_to_join(collector, record, event->correlation, err)
+    return event->correlation > 0 ? add_to_join(collector, record, event->correlation, part, err)
                                   : sorter_add(collector->by_time, record, err);
 }
 
@@ -195,10 +216,13 @@ int collector_add(void *context, const struct trace_event *event, struct error *
     }
     if (event->bad_number.text[0])
         flaws_add(&collector->bad_numbers, &event->bad_number);
+    int part = event->pid[0] == '[' ? find_part(collector, event->pid, err) : 0;
+    if (part < 0)
+        return part;
     struct record record = {.key = (uint64_t)event->start_ns,
                             .launched_ns = event->start_ns,
                             .start_ns = event->start_ns,
                             .end_ns = event->start_ns + event->duration_ns};
-    return event->category == TRACE_CALL ? add_call(collector, event, &record, err)
-                                         : add_work(collector, event, &record, err);
+    return event->category == TRACE_CALL ? add_call(collector, event, (size_t)part, &record, err)
+                                         : add_work(collector, event, (size_t)part, &record, err);
 }

@@ -14,6 +14,7 @@ struct trace_device {
     struct window span; /* of its work, without the base time */
     uint64_t digest;    /* of its first DIGESTED_WORK operations, in the file's order */
     uint64_t work_count;
+    size_t part; /* of a merged file, from 1; or 0 */
 };
 
 struct known_thread {
@@ -27,6 +28,10 @@ struct collector {
     struct sorter *by_correlation, *by_time;
     struct trace_device devices[MOST_DEVICES];
     size_t device_count;
+    /* SGLang merges its ranks' files into one, with a label such as "[TP01-DP00]" before each pid.
+     * Each part has its own correlations and device numbers. parts[0] is "". */
+    char parts[MOST_DEVICES + 1][TRACE_ID_SIZE];
+    size_t last_part;
     int32_t pid;              /* of the first call, or 0 */
     struct flaws skipped;     /* events with no usable time */
     struct flaws bad_numbers; /* events that were kept without one of their numbers */

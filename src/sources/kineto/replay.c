@@ -14,6 +14,7 @@ enum {
 };
 
 struct thread {
+    bool has_device;
     uint8_t device;        /* that it launched on last; its waits are for that one */
     struct window last[2]; /* its latest sync and blocking copy */
 };
@@ -72,6 +73,15 @@ static int finish(struct replay *replay, struct error *err)
     return rc;
 }
 
+static uint8_t first_device(const struct collector *collector, size_t part)
+{
+    for (size_t i = 0; i < collector->device_count; i++) {
+        if (collector->devices[i].part == part)
+            return (uint8_t)i;
+    }
+    return 0;
+}
+
 /* A wait inside another of its thread, such as the driver's in the runtime's, is the same wait. */
 static void play_wait(struct replay *replay, const struct record *record)
 {
@@ -85,7 +95,9 @@ static void play_wait(struct replay *replay, const struct record *record)
         wait.continued = true;
     }
     *last = (struct window){record->start_ns, record->end_ns};
-    bucketer_add_wait(replay->bucketers[thread->device], &wait);
+    uint8_t device =
+        thread->has_device ? thread->device : first_device(replay->collector, record->device);
+    bucketer_add_wait(replay->bucketers[device], &wait);
 }
 
 static void play_work(struct replay *replay, const struct record *record)
@@ -96,6 +108,7 @@ static void play_work(struct replay *replay, const struct record *record)
         interval.flags = INTERVAL_IN_GRAPH;
     else if (record->kind == RECORD_FIRST_NODE)
         interval.flags = INTERVAL_IN_GRAPH | INTERVAL_OPENS_GRAPH;
+    replay->threads[record->thread].has_device = true;
     replay->threads[record->thread].device = record->device;
     bucketer_add_interval(replay->bucketers[record->device], &interval);
 }
