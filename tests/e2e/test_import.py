@@ -123,6 +123,20 @@ def test_a_cut_off_file_is_kept_and_the_report_says_so(warpwatch, trace):
     assert "cut off" in warpwatch("report").stdout
 
 
+def test_gzip_may_have_several_members(warpwatch, trace):
+    text = trace.read_bytes()
+    trace.write_bytes(gzip.compress(text[:500]) + gzip.compress(text[500:]))
+    assert warpwatch.json("report", trace)["kernel_count"] == 60
+
+
+def test_damage_that_unpacks_to_broken_json_is_called_damage(warpwatch, trace):
+    text = write_trace(trace, decode_loop(1500)).read_bytes()
+    trace.write_bytes(gzip.compress(text, compresslevel=0).replace(b"}, {", b"}  {", 1))
+    assert "gzip data is damaged" in warpwatch("report", trace, status=1).stderr
+    trace.write_bytes(gzip.compress(text.replace(b"}, {", b"} {", 1)))
+    assert "JSON is broken at byte" in warpwatch("report", trace, status=1).stderr
+
+
 @pytest.mark.parametrize(
     "content, cause", [(b"", "is empty"), (b"a,b\n", "not JSON"), (None, "No such file")]
 )

@@ -367,7 +367,7 @@ static int read_top(struct reader *reader, struct error *err)
     if (rc < 0)
         return rc;
 
-    bool more = scanner_peek(scanner) != SCANNER_END;
+    bool more = !scanner_finish(scanner);
     if (scanner->state == SCANNER_FAILED)
         return scanner->code;
     struct document *document = reader->document;

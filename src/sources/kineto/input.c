@@ -131,3 +131,11 @@ ssize_t input_read(struct input *input, char *text, size_t size, struct error *e
     return input->encoding == UTF8 ? read_bytes(input, text, size, err)
                                    : read_utf16(input, text, size, err);
 }
+
+bool input_is_damaged(struct input *input, struct error *err)
+{
+    ssize_t got = input->size_bytes && !gzdirect(input->file);
+    while (got > 0)
+        got = read_bytes(input, input->units, CHUNK_BYTES, err);
+    return got == -EBADMSG;
+}

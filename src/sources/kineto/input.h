@@ -18,3 +18,7 @@ void input_close(struct input *input); /* accepts NULL */
 /* Returns how many bytes it gave, 0 at the end, or a negative errno. `size` is at least
  * INPUT_LEAST_READ. A gzip stream that is cut off simply ends. */
 ssize_t input_read(struct input *input, char *text, size_t size, struct error *err);
+
+/* Damaged gzip data may unpack to nonsense long before zlib can tell. This reads the rest of a gzip
+ * file, though not of a pipe, and fills `err` if it is damaged. */
+bool input_is_damaged(struct input *input, struct error *err);

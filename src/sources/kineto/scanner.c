@@ -88,14 +88,24 @@ int scanner_peek(struct scanner *scanner)
     return peek(scanner);
 }
 
+bool scanner_finish(struct scanner *scanner)
+{
+    while (peek(scanner) == '\0')
+        scanner->at++;
+    return peek(scanner) == SCANNER_END;
+}
+
 void scanner_expected(struct scanner *scanner, const char *what)
 {
-    if (peek(scanner) == SCANNER_END) {
+    peek(scanner);
+    int64_t byte = scanner->passed_bytes + (scanner->at - scanner->window) + 1;
+    if (scanner_finish(scanner)) {
         stop(scanner, SCANNER_CUT_OFF, 0);
         return;
     }
-    error_write(scanner->err, "its JSON is broken at byte %" PRId64 ": expected %s",
-                scanner->passed_bytes + (scanner->at - scanner->window) + 1, what);
+    if (!input_is_damaged(scanner->input, scanner->err))
+        error_write(scanner->err, "its JSON is broken at byte %" PRId64 ": expected %s", byte,
+                    what);
     stop(scanner, SCANNER_FAILED, -EBADMSG);
 }
 

@@ -46,5 +46,8 @@ bool scanner_next_item(struct scanner *scanner);
 /* The text of a member's string or bare word. An object or array is skipped and gives none. */
 struct slice scanner_value(struct scanner *scanner);
 
+/* Whether the input ends here. It passes the zeros with which a crash leaves a file padded. */
+bool scanner_finish(struct scanner *scanner);
+
 /* Fails with what was expected at this place. */
 void scanner_expected(struct scanner *scanner, const char *what);

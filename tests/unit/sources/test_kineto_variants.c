@@ -155,6 +155,25 @@ TEST(a_file_cut_anywhere_keeps_its_whole_events)
     free(json);
 }
 
+TEST(zeros_at_the_end_are_no_part_of_the_file)
+{
+    enum { PADDED_SIZE = 700 << 10 }; /* more than is read at a time */
+    char *json = quoted(TRACE(KERNEL("a", "10") ", " KERNEL("b", "20")));
+    char *padded = calloc(1, PADDED_SIZE);
+    int64_t closed = 0;
+    for (size_t size = 1; size <= strlen(json); size++) {
+        padded[size - 1] = json[size - 1];
+        closed += json[size - 1] == '}';
+        assert_int_equal(read_bytes(padded, PADDED_SIZE), closed ? 0 : -EBADMSG);
+        assert_int_equal(sums.count[WORK_KERNEL], min_i64(closed, 2));
+        assert_int_equal(sums.notices, closed == 1 || closed == 2);
+    }
+    padded[PADDED_SIZE - 1] = 'x';
+    assert_int_equal(read_bytes(padded, PADDED_SIZE), -EBADMSG);
+    free(padded);
+    free(json);
+}
+
 TEST(gzip_may_be_cut_off_but_not_damaged)
 {
     struct buffer text = {0};
@@ -321,6 +340,7 @@ int main(void)
         cmocka_unit_test(tokens_may_fall_anywhere_in_the_window),
         cmocka_unit_test(utf16_reads_like_utf8),
         cmocka_unit_test(a_file_cut_anywhere_keeps_its_whole_events),
+        cmocka_unit_test(zeros_at_the_end_are_no_part_of_the_file),
         cmocka_unit_test(gzip_may_be_cut_off_but_not_damaged),
         cmocka_unit_test(times_are_exact_and_the_base_may_come_last),
         cmocka_unit_test(a_long_silence_is_unknown_time),
