@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/interrupt.h"
 #include "sources/kineto/kineto.h"
 
 #define REDRAW_NS (100 * NS_PER_MS)
@@ -19,16 +20,21 @@ struct store_sink {
 
 static int append_batch(struct sink *sink, struct batch *batch, struct error *err)
 {
-    int rc = batch->failed ? error_set(err, -ENOMEM, "no memory for its buckets")
-                           : store_append(((struct store_sink *)sink)->writer, batch, err);
+    int rc;
+    if (interrupt_came())
+        rc = error_set(err, -EINTR, "interrupted");
+    else if (batch->failed)
+        rc = error_set(err, -ENOMEM, "no memory for its buckets");
+    else
+        rc = store_append(((struct store_sink *)sink)->writer, batch, err);
     batch_clear(batch);
     return rc;
 }
 
 /* The cursor is left at the start of the line, so that the next message replaces the bar. */
-static void draw_bar(void *context, const char *path, int64_t done_bytes, int64_t total_bytes)
+static void draw_bar(int64_t *drawn_ns, const char *path, int64_t done_bytes, int64_t total_bytes)
 {
-    int64_t *drawn_ns = context, now_ns = clock_monotonic_ns();
+    int64_t now_ns = clock_monotonic_ns();
     if (total_bytes && done_bytes >= total_bytes) {
         fputs("\033[K", stderr);
         return;
@@ -48,13 +54,21 @@ static void draw_bar(void *context, const char *path, int64_t done_bytes, int64_
     fprintf(stderr, "\033[K%s [%-*s] %2.0f%%\r", name, BAR_COLUMNS, bar, share * 100);
 }
 
+/* The context is when the bar was drawn last, or NULL for no bar. */
+static bool note_progress(void *context, const char *path, int64_t done_bytes, int64_t total_bytes)
+{
+    if (context && done_bytes)
+        draw_bar(context, path, done_bytes, total_bytes);
+    return !interrupt_came();
+}
+
 static int read_with_progress(const char *const *paths, size_t count, struct sink *sink,
                               struct error *err)
 {
     int64_t drawn_ns = 0;
-    struct kineto_progress progress = {draw_bar, &drawn_ns};
     bool shown = isatty(STDERR_FILENO);
-    int rc = kineto_read(paths, count, sink, shown ? &progress : NULL, err);
+    struct kineto_progress progress = {note_progress, shown ? &drawn_ns : NULL};
+    int rc = kineto_read(paths, count, sink, &progress, err);
     if (shown)
         fputs("\033[K", stderr);
     return rc;

@@ -5,6 +5,8 @@ import json
 import os
 import pty
 import random
+import resource
+import signal
 import subprocess
 
 import pytest
@@ -157,6 +159,38 @@ def test_a_failed_import_makes_no_store(warpwatch, trace, tmp_path):
     for store in ("new/deep/", "empty", "empty/new"):
         warpwatch("import", "--store", store, trace, "absent.json", status=1, cwd=tmp_path)
         assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupted_import_makes_no_store(warpwatch, trace, number):
+    with warpwatch.start(
+        "import",
+        trace,
+        "-",
+        stdin=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(json.dumps(decode_loop(1500)).encode()[:-99])  # more than a pipe holds
+        process.stdin.flush()
+        assert warpwatch.store.exists()
+        process.send_signal(number)
+        process.stdin.close()  # Ctrl-C ends the writer of a pipe too
+        assert process.wait(30) == -number
+    assert not warpwatch.store.exists()
+
+
+@pytest.mark.parametrize("size", [1000, 60_000, 150_000])
+def test_an_import_that_finds_no_room_leaves_the_store_usable(warpwatch, trace, tmp_path, size):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    large = write_trace(tmp_path / "large.json", decode_loop(20_000, jitter=random.Random(1)))
+    assert str(warpwatch.store) in warpwatch("import", large, status=1, preexec_fn=limit).stderr
+    warpwatch("import", trace)
+    before = warpwatch.json("recordings")
+    warpwatch("import", large, status=1, preexec_fn=limit)
+    assert warpwatch.json("recordings") == before
+    assert warpwatch.json("report")["kernel_count"] == 60
 
 
 def test_failed_imports_take_nothing_from_one_beside_them(warpwatch, trace):

@@ -1,11 +1,13 @@
 /* warpwatch import: stores PyTorch profiler traces as one recording. */
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/ingest.h"
+#include "cli/interrupt.h"
 
 static const struct flag import_flags[] = {
     {"label", "KEY=VALUE", "a label to find the recording by; may be repeated"}, {0}};
@@ -87,6 +89,9 @@ static int run_import(const struct arguments *args, struct error *err)
     if (!args->operand_count)
         return error_set(err, -EINVAL, "import needs a trace file, or - for stdin");
 
+    interrupt_defer();
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file sizes then fails a write, as a full disk does */
+
     struct store *store = NULL;
     struct recording recording;
     recording_init(&recording, true);
@@ -100,6 +105,8 @@ static int run_import(const struct arguments *args, struct error *err)
         rc = describe(store, recording.id, args, err);
     store_close(store);
     recording_free(&recording);
+    if (rc < 0)
+        interrupt_deliver();
     return rc;
 }
 

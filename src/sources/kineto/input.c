@@ -74,9 +74,18 @@ void input_close(struct input *input)
     free(input);
 }
 
+static bool may_go_on(const struct input *input)
+{
+    const struct kineto_progress *progress = input->progress;
+    return !progress ||
+           progress->report(progress->context, input->path, input->done_bytes, input->size_bytes);
+}
+
 /* Gives fewer bytes than asked for only at the end. */
 static ssize_t read_bytes(struct input *input, void *bytes, size_t size, struct error *err)
 {
+    if (!may_go_on(input))
+        return error_set(err, -EINTR, "interrupted");
     int got = gzread(input->file, bytes, (unsigned)size), code = errno, status = Z_OK;
     gzerror(input->file, &status);
     if (status == Z_ERRNO)
@@ -88,9 +97,8 @@ static ssize_t read_bytes(struct input *input, void *bytes, size_t size, struct 
 
     got = got < 0 ? 0 : got;
     input->done_bytes = input->size_bytes ? gzoffset(input->file) : input->done_bytes + got;
-    if (input->progress)
-        input->progress->report(input->progress->context, input->path, input->done_bytes,
-                                input->size_bytes);
+    if (!may_go_on(input))
+        return error_set(err, -EINTR, "interrupted");
     return got;
 }
 

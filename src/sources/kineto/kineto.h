@@ -4,8 +4,9 @@
 #include "model/batch.h"
 
 struct kineto_progress {
-    /* Called often, with bytes as they are on disk; total_bytes is 0 for a pipe. */
-    void (*report)(void *context, const char *path, int64_t done_bytes, int64_t total_bytes);
+    /* Called often, with bytes as they are on disk; total_bytes is 0 for a pipe. False ends
+     * the reading with -EINTR. */
+    bool (*report)(void *context, const char *path, int64_t done_bytes, int64_t total_bytes);
     void *context;
 };
 
