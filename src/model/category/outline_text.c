@@ -1,5 +1,6 @@
 /* Finds the identifiers of a demangled name, as GNU's, LLVM's and Nsight's demanglers write it.
- * Any other text, such as the name of a Triton kernel, is one identifier. */
+ * Any other text, such as the name of a Triton kernel, is one identifier, except for the names
+ * that CuTe DSL makes. */
 #include "model/category/outline.h"
 
 #include <string.h>
@@ -108,9 +109,46 @@ static void read_arguments(struct outline *outline, const char *at)
     }
 }
 
+/* Where the types of the arguments begin, or NULL. */
+static const char *find_tensors(const char *at)
+{
+    while ((at = strstr(at, "_tensor"))) {
+        const char *after = at + strlen("_tensor");
+        if (is_digit(*after) || text_starts_with(after, "ptr"))
+            return at;
+        at = after;
+    }
+    return NULL;
+}
+
+/* CuTe DSL runs a function's name and its arguments' types together. A method's first argument is
+ * "<module><Class>_object_at_", and the class is what tells the kernel's job. */
+static bool read_cute_dsl(struct outline *outline, const char *name)
+{
+    static const char prefix[] = "kernel_cutlass_";
+    if (!text_starts_with(name, prefix))
+        return false;
+    const char *start = name + strlen(prefix), *object = strstr(start, "_object_at");
+    const char *tensors = find_tensors(start);
+    bool is_method = object && (!tensors || object < tensors);
+    const char *end = is_method ? object : tensors, *capital = start;
+    if (!end || end == start)
+        return false;
+    while (capital < end && (*capital < 'A' || *capital > 'Z'))
+        capital++;
+    if (is_method && capital > start && capital < end) {
+        outline_add_function(outline, (struct slice){start, (size_t)(capital - start)});
+        start = capital;
+    }
+    outline_add_function(outline, (struct slice){start, (size_t)(end - start)});
+    return true;
+}
+
 void outline_read_text(struct outline *outline, const char *name)
 {
     outline->count = outline->function_count = 0;
+    if (read_cute_dsl(outline, name))
+        return;
     const char *at = read_function(outline, skip_return_type(name));
     if (*at == '<' && outline->count > 0)
         read_arguments(outline, at);
