@@ -86,7 +86,8 @@ static uint16_t thread_of(struct collector *collector, const struct trace_event 
 }
 
 /* Gives the part's number. */
-static int find_part(struct collector *collector, const char *pid, struct error *err)
+__attribute__((noinline)) static int find_part(struct collector *collector, const char *pid,
+                                               struct error *err)
 {
     size_t size = strcspn(pid, "]");
     for (size_t part = 1; part <= collector->last_part; part++) {

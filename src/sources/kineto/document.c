@@ -53,13 +53,18 @@ static enum trace_category category_of(struct slice text)
         CATEGORY("operator", TRACE_IGNORED),
 #undef CATEGORY
     };
+    /* Unrolled, each comparison is a load or two. */
+#pragma GCC unroll 32
     for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (text.size == known[i].size && (text.text[0] | 0x20) == known[i].text[0] &&
-            strncasecmp(text.text, known[i].text, text.size) == 0)
+        if (text.size == known[i].size && memcmp(text.text, known[i].text, known[i].size) == 0)
             return known[i].category;
     }
-    struct slice trimmed = slice_trimmed(text);
-    return trimmed.size < text.size ? category_of(trimmed) : TRACE_UNKNOWN;
+    text = slice_trimmed(text);
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (text.size == known[i].size && strncasecmp(text.text, known[i].text, text.size) == 0)
+            return known[i].category;
+    }
+    return TRACE_UNKNOWN;
 }
 
 /* Instants, flows, metadata, counters and the ends of pairs. */

@@ -101,7 +101,7 @@ static bool parse_exponent(const char *at, const char *end, int *exponent)
 }
 
 /* Nearly every number is short, and has no sign, no exponent and no more decimals than `shift`. */
-static bool parse_plain(struct slice number, int shift, int64_t *value)
+static inline bool parse_plain(struct slice number, int shift, int64_t *value)
 {
     if (number.size == 0 || number.size + (size_t)shift > SAFE_DIGITS)
         return false;
@@ -119,10 +119,9 @@ static bool parse_plain(struct slice number, int shift, int64_t *value)
     return at == end;
 }
 
-bool parse_scaled(struct slice number, int shift, int64_t *value)
+/* Kept apart, so that the common case needs no stack frame. */
+__attribute__((noinline)) static bool parse_any(struct slice number, int shift, int64_t *value)
 {
-    if (parse_plain(number, shift, value))
-        return true;
     number = slice_trimmed(number);
     const char *at = number.text, *end = at + number.size;
     bool negative = at < end && *at == '-';
@@ -148,11 +147,16 @@ bool parse_scaled(struct slice number, int shift, int64_t *value)
     return true;
 }
 
+bool parse_scaled(struct slice number, int shift, int64_t *value)
+{
+    return parse_plain(number, shift, value) || parse_any(number, shift, value);
+}
+
 bool parse_whole(struct slice number, int64_t *value)
 {
     if (parse_plain(number, 0, value))
         return true;
     int64_t thousandths;
-    return parse_scaled(number, 0, value) &&
-           (!parse_scaled(number, 3, &thousandths) || thousandths % 1000 == 0);
+    return parse_any(number, 0, value) &&
+           (!parse_any(number, 3, &thousandths) || thousandths % 1000 == 0);
 }
