@@ -121,7 +121,9 @@ def run_with_profiler(probe, options, capture="exact", before=None, after=None):
         return probe.finish(run)
 
 
-@pytest.mark.parametrize("options", ["subscribe=1", "subscribe=1 disable=0", "clock=0 flush=0"])
+@pytest.mark.parametrize(
+    "options", ["subscribe=1", "subscribe=1 disable=0", "clock=0 flush=0", "flush=0 chained=1"]
+)
 def test_the_program_s_own_profiler_works_and_recording_resumes(probe, options):
     result = run_with_profiler(probe, options, after="act_and_mul_kernel")
     assert result.reported("count")["rms_norm_kernel"] == result.truth("count")["rms_norm_kernel"]

@@ -1,7 +1,6 @@
 #include "probe/exact/borrower.h"
 
 #include <pthread.h>
-#include <string.h>
 
 #include "probe/common.h"
 #include "probe/exact/buffers.h"
@@ -16,14 +15,17 @@ static PER_PROCESS struct {
     void *subscriber; /* ours, and the borrower's too */
     cupti_callback *_Atomic callback;
     void *_Atomic data;
+    cupti_clock *_Atomic clock;
+    cupti_buffer_wanted *_Atomic wanted;
+    cupti_buffer_done *_Atomic done;
+    _Atomic bool enabled[MAX_KINDS];
 
-    pthread_mutex_t lock; /* for the rest */
-    cupti_clock *clock;
-    cupti_buffer_wanted *wanted;
-    cupti_buffer_done *done;
-    bool enabled[MAX_KINDS];
+    pthread_mutex_t lock; /* for following the above, and for the rest */
     bool recording;
+    cupti_clock *clock_in_force;
 } borrower;
+
+static _Thread_local int buffer_callbacks; /* that this thread is in */
 
 bool borrower_came_first(void)
 {
@@ -80,48 +82,70 @@ static uint64_t wall_clock(void)
     return (uint64_t)(now.tv_sec * 1000 * MILLISECOND + now.tv_nsec);
 }
 
-/* Call it with the lock held, after each change. */
-static void follow_change(void)
+static void ask_for_buffer(uint8_t **buffer, size_t *size, size_t *most_records)
 {
-    bool recording = borrower.wanted && memchr(borrower.enabled, true, sizeof(borrower.enabled));
-    if (recording)
-        buffers_divert(borrower.wanted, borrower.done);
-    if (recording && !borrower.recording) {
-        collector_suspend(borrower.clock ? borrower.clock : wall_clock);
+    buffer_callbacks++;
+    borrower.wanted(buffer, size, most_records);
+    buffer_callbacks--;
+}
+
+static void return_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used)
+{
+    buffer_callbacks++;
+    borrower.done(context, stream, buffer, size, used);
+    buffer_callbacks--;
+}
+
+static bool wants_records(void)
+{
+    for (int kind = 0; kind < MAX_KINDS; kind++) {
+        if (borrower.enabled[kind])
+            return borrower.wanted != NULL;
+    }
+    return false;
+}
+
+void borrower_follow(void)
+{
+    /* This thread may hold our locks, or one of CUPTI's that their holder waits for. */
+    if (buffer_callbacks > 0 || collector_is_flushing_here())
+        return;
+    pthread_mutex_lock(&borrower.lock);
+    bool recording = wants_records();
+    cupti_clock *clock = borrower.clock;
+    if (recording && (!borrower.recording || clock != borrower.clock_in_force)) {
+        buffers_divert(ask_for_buffer, return_buffer);
+        collector_suspend(clock ? clock : wall_clock);
+        borrower.clock_in_force = clock;
     } else if (!recording && borrower.recording) {
         buffers_end_diversion();
         collector_resume_soon();
     }
     borrower.recording = recording;
+    pthread_mutex_unlock(&borrower.lock);
 }
 
 static cupti_result lend_set_clock(cupti_clock *clock)
 {
-    pthread_mutex_lock(&borrower.lock);
     borrower.clock = clock;
-    cupti_result rc = borrower.recording ? cupti.set_clock(clock) : CUPTI_OK;
-    pthread_mutex_unlock(&borrower.lock);
-    return rc;
+    borrower_follow();
+    return CUPTI_OK;
 }
 
 static cupti_result lend_set_buffers(cupti_buffer_wanted *wanted, cupti_buffer_done *done)
 {
     if (!wanted || !done)
         return CUPTI_INVALID_PARAMETER;
-    pthread_mutex_lock(&borrower.lock);
-    borrower.wanted = wanted;
     borrower.done = done;
-    follow_change();
-    pthread_mutex_unlock(&borrower.lock);
+    borrower.wanted = wanted;
+    borrower_follow();
     return CUPTI_OK;
 }
 
 static void note_kind(int kind, bool enabled)
 {
-    pthread_mutex_lock(&borrower.lock);
     borrower.enabled[(unsigned)kind % MAX_KINDS] = enabled;
-    follow_change();
-    pthread_mutex_unlock(&borrower.lock);
+    borrower_follow();
 }
 
 static cupti_result lend_enable(int kind)
@@ -140,19 +164,11 @@ static cupti_result lend_disable(int kind)
     return rc;
 }
 
-static bool is_enabled(int kind)
-{
-    pthread_mutex_lock(&borrower.lock);
-    bool enabled = borrower.enabled[kind];
-    pthread_mutex_unlock(&borrower.lock);
-    return enabled;
-}
-
 /* The real cuptiFinalize() would crash the graphs that were built while traced. */
 static cupti_result lend_finalize(void)
 {
     for (int kind = 0; kind < MAX_KINDS; kind++) {
-        if (is_enabled(kind))
+        if (borrower.enabled[kind])
             lend_disable(kind);
     }
     return lend_unsubscribe();

@@ -15,3 +15,7 @@ bool borrower_came_first(void);
 
 /* Subscribes for us and for any borrower. */
 cupti_result borrower_subscribe(void **subscriber);
+
+/* Hands CUPTI over or takes it back, as the borrower's calls so far ask. A call that it makes from
+ * one of its callbacks cannot wait for that, so this must also be called now and then. */
+void borrower_follow(void);

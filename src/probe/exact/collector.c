@@ -26,6 +26,7 @@
 static PER_PROCESS struct {
     _Atomic pid_t owner; /* 0 unless CUPTI is ours to call */
     bool clock_tells;    /* cuptiGetTimestamp() asks the registered clock */
+    void (*before_flush)(void);
     sem_t leaving, left;
 
     pthread_mutex_t lock; /* for flushes, and for the rest */
@@ -33,7 +34,7 @@ static PER_PROCESS struct {
     int64_t resume_by_ns; /* 0 until it is asked to */
 } collector;
 
-static _Thread_local bool clock_was_read;
+static _Thread_local bool clock_was_read, flushing;
 
 uint64_t collector_clock(void)
 {
@@ -63,10 +64,17 @@ void collector_give_up(const char *reason)
 static bool flush(uint32_t flags)
 {
     int mode = CU_CAPTURE_RELAXED;
+    flushing = true;
     driver.swap_capture_mode(&mode);
     cupti_result rc = cupti.flush(flags);
     driver.swap_capture_mode(&mode);
+    flushing = false;
     return rc == CUPTI_OK && collector_is_on();
+}
+
+bool collector_is_flushing_here(void)
+{
+    return flushing;
 }
 
 static void announce(struct wire_delivery delivery)
@@ -162,6 +170,7 @@ static void *collect_often(void *unused)
 {
     while (!await(&collector.leaving, FLUSH_NS)) {
         resume_if_due();
+        collector.before_flush();
         collect_unless_suspended(0);
     }
     collect_unless_suspended(CUPTI_FLUSH_FORCED);
@@ -215,11 +224,12 @@ static void watch_forks(void)
     pthread_atfork(before_fork, after_fork, NULL);
 }
 
-bool collector_start(void)
+bool collector_start(void (*before_flush)(void))
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT; /* a child inherits the handlers */
     pthread_once(&once, watch_forks);
     collector.clock_tells = clock_is_ours();
+    collector.before_flush = before_flush;
     sem_init(&collector.leaving, 0, 0);
     sem_init(&collector.left, 0, 0);
     /* Registered after CUPTI's and the driver's handlers, so it runs before them. */

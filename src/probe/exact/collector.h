@@ -9,8 +9,8 @@
 /* The clock that our records are in. */
 cupti_clock collector_clock;
 
-/* False if there is no memory or thread for it. */
-bool collector_start(void);
+/* The thread calls `before_flush` with no lock held. False if there is no memory or thread. */
+bool collector_start(void (*before_flush)(void));
 
 /* Whether CUPTI is ours to call. */
 bool collector_is_on(void);
@@ -19,6 +19,9 @@ bool collector_is_on(void);
 void collector_give_up(const char *reason);
 
 void collector_flush(void);
+
+/* Whether this thread is inside a flush, and so in a callback that the flush has caused. */
+bool collector_is_flushing_here(void);
 
 /* Collects what there is and gives CUPTI another's clock. Time is unknown until it resumes. */
 void collector_suspend(cupti_clock *clock);

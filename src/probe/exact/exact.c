@@ -34,7 +34,7 @@ static const char *describe(cupti_result rc)
 
 static const char *start_collecting(void)
 {
-    if (collector_start())
+    if (collector_start(borrower_follow))
         return NULL;
     kinds_disable();
     return "the process is out of memory or threads";

@@ -4,6 +4,7 @@
  * - subscribe=1: it subscribes first, and unsubscribes and finalises after each profile
  * - clock=0: it gives CUPTI no clock
  * - flush=0: it does not ask for its last records, and waits for them
+ * - chained=1: with flush=0, the callback for a profile's last records begins the next one
  * - first=1: it has begun to profile before its first GPU work
  * - by_handle=1: it reaches CUPTI through dlsym(), past every preloaded library */
 #include <dlfcn.h>
@@ -20,7 +21,8 @@ enum { BUFFER_BYTES = 1 << 20, LAUNCHES = 100, OVERHEAD_KIND = 17, RESOURCE_DOMA
 
 static struct cupti own;
 static void *subscriber;
-static _Atomic int64_t began, records, callbacks;
+static _Atomic int64_t began, records, callbacks, buffers;
+static _Atomic bool chaining;
 
 static uint64_t ticks(void)
 {
@@ -34,6 +36,7 @@ static void lend(uint8_t **buffer, size_t *size, size_t *most_records)
 {
     *buffer = malloc(*size = BUFFER_BYTES);
     *most_records = 0;
+    buffers++;
 }
 
 static bool is_profiled(const uint8_t *record)
@@ -52,6 +55,8 @@ static void take_back(void *context, uint32_t stream, uint8_t *buffer, size_t si
     for (uint8_t *record = NULL; own.next_record(buffer, used, &record) == CUPTI_OK;)
         records += is_profiled(record);
     free(buffer);
+    if (atomic_exchange(&chaining, false))
+        EXPECT(CUPTI_OK, own.enable(CUPTI_KERNEL));
 }
 
 static void on_callback(void *data, int domain, uint32_t id, const void *details)
@@ -113,6 +118,15 @@ static void await_recording(struct lane *lane, enum kernel kernel)
     fflush(stdout);
 }
 
+static void await_chained_profile(struct lane *lane)
+{
+    records = buffers = 0;
+    for (uint64_t time = 0; !buffers || time < (uint64_t)began; own.timestamp(&time)) {
+        lane_launch(lane, ACTIVATION, 1000);
+        lane_finish(lane);
+    }
+}
+
 static void *find(void *library, const char *symbol)
 {
     void *first = option("by_handle", 0) ? NULL : dlsym(RTLD_DEFAULT, symbol);
@@ -129,9 +143,12 @@ static uint64_t profiler(void)
     struct lane lane = lane_open(0);
     await_recording(&lane, NORM);
     for (int round = 0; round < 2; round++) {
-        if (round > 0 || !option("first", 0))
+        if (round > 0 && option("chained", 0))
+            await_chained_profile(&lane);
+        else if (round > 0 || !option("first", 0))
             start_profile();
         run_phase(&lane, GEMM);
+        chaining = round == 0 && option("chained", 0);
         stop_profile();
     }
     await_recording(&lane, ACTIVATION);
