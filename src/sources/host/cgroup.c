@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/system_file.h"
 #include "base/text.h"
-#include "sources/host/system_file.h"
 
 /* Version 1 says "no limit" with a number near the largest. */
 static const uint64_t NO_LIMIT = UINT64_C(1) << 62;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "sources/host/system_file.h"
+#include "base/system_file.h"
 
 /* Positions in a thread's stat file, counted from the word after its name. */
 enum { STAT_USER_TICKS = 11, STAT_SYSTEM_TICKS = 12 };

@@ -1,15 +1,14 @@
 /* Reads numbers from the kernel's text files. */
-#include "sources/host/system_file.h"
+#include "base/system_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/file_start.h"
 #include "base/line.h"
 
 static const char SPACES[] = " \t\n";
@@ -22,13 +21,10 @@ void system_file_read(struct system_file *file, const char *path_format, ...)
     int length = vsnprintf(path, sizeof(path), path_format, arguments);
     va_end(arguments);
 
-    ssize_t size = 0;
-    int fd = length < PATH_MAX ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (fd >= 0) {
-        size = read(fd, file->text, sizeof(file->text) - 1);
-        close(fd);
-    }
-    file->text[size > 0 ? size : 0] = '\0';
+    struct buffer start = {0};
+    bool found = length < PATH_MAX && file_read_start(path, sizeof(file->text) - 1, &start);
+    snprintf(file->text, sizeof(file->text), "%s", found ? buffer_text(&start) : "");
+    buffer_free(&start);
 }
 
 bool number_at(const char *text, unsigned index, uint64_t *out)
