@@ -1,7 +1,7 @@
 /* One reading of the host after another, without the thread. */
 #pragma once
 
-#include "sources/host/cgroup.h"
+#include "sources/host/cgroup_limits.h"
 #include "sources/ring/ring_source.h"
 
 enum { FOLLOWED_THREADS = 32 };
