@@ -24,7 +24,7 @@ static const char *find_membership(char *lines, const char *controller, bool *is
     for (char *line; (line = strsep(&lines, "\n"));) {
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
-        if (line && lists(controllers, controller)) {
+        if (line && controller && lists(controllers, controller)) {
             *is_v2 = false;
             return line;
         }

@@ -12,7 +12,7 @@ struct cgroup {
     bool is_v2;
 };
 
-/* `root` holds proc/ and sys/. */
+/* `root` holds proc/ and sys/. With NULL for the controller, finds its place under v2. */
 void cgroup_find(struct cgroup *cgroup, const char *root, pid_t pid, const char *controller);
 
 /* A level is the first `size` bytes of the folder. Gives its parent, or 0 at the top. */

@@ -3,6 +3,8 @@
 import os
 import re
 import signal
+import subprocess
+import time
 
 import pytest
 from probing import (
@@ -15,7 +17,7 @@ from probing import (
     launch,
     workload_of,
 )
-from running import RECORDER, helper, proc, wait_for
+from running import RECORDER, helper, proc, wait_for, wait_for_kernels_after
 
 RING_SLOTS = 1 << 17
 
@@ -99,6 +101,50 @@ def test_a_stopped_process_is_not_a_stalled_gpu(probe):
         result = probe.finish(run)
     result.assert_counts()
     assert not events(result.report, "stalled")
+
+
+@each_capture
+def test_a_process_that_stands_still_with_its_recorder_is_not_a_stalled_gpu(probe, capture):
+    with probe.start("decode attention_us=2000 seconds=600", capture) as run:
+        wait_for(lambda: (probe.live_report() or {}).get("kernel_count"))
+        pids = helper(run.pid, RECORDER), workload_of(run)
+        for number, seconds in ((signal.SIGSTOP, 3), (signal.SIGCONT, 0)):
+            for pid in pids:
+                os.kill(pid, number)
+            time.sleep(seconds)
+        wait_for_kernels_after(probe.warpwatch, time.time())
+        report = probe.live_report()
+    assert not events(report, "stalled") and "hang" not in findings(probe)
+    assert report["idle_ns"] + report["unknown_ns"] > 2.5e9
+
+
+def test_a_process_in_a_frozen_cgroup_is_not_a_stalled_gpu(probe, tmp_path):
+    """A made-up tree, which only warpwatch sees, says that a process is frozen. It really hangs,
+    which to the recorder is the same silence."""
+    mount = re.search(r"^\S+ \S+ \S+ / (\S+) .* - cgroup2 ", proc("self", "mountinfo"), re.M)
+    if not mount:
+        pytest.skip("cgroup v2 is not mounted here")
+    folder = tmp_path / "tree" / re.search(r"^0::/(.*)", proc("self", "cgroup"), re.M)[1]
+    folder.mkdir(parents=True)
+    (folder / "cgroup.events").write_text("populated 1\nfrozen 1\n")
+    script = 'mount --bind "$0" "$1" && shift && exec "$@"'
+    enter = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        tmp_path / "tree",
+        mount[1],
+    ]
+    if subprocess.run([*enter, "true"], capture_output=True).returncode != 0:
+        pytest.skip("mount namespaces are not allowed here")
+    plain = probe.warpwatch.command
+    probe.warpwatch.command = lambda *args: enter + plain(*args)
+    with probe.start("hang steps=5"):
+        wait_for(lambda: (probe.live_report() or {}).get("idle_ns", 0) > 1.5e9)
+        assert not events(probe.live_report(), "stalled")
 
 
 @each_capture

@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static char root[] = "/tmp/warpwatch-test-XXXXXX";
@@ -45,6 +47,21 @@ const char *test_folder(void)
     snprintf(path, sizeof(path), "%s/XXXXXX", root);
     assert_non_null(mkdtemp(path));
     return path;
+}
+
+void test_put(const char *folder, const char *relative_path, const char *text)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/%s", folder, relative_path);
+    for (char *slash = path + strlen(folder); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
 }
 
 const char *test_shared(const char *relative_path)

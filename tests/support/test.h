@@ -18,5 +18,8 @@ int64_t test_random_between(uint64_t *seed, int64_t lowest, int64_t highest);
 /* A new empty folder, removed when the program ends. The text lasts until the next call. */
 const char *test_folder(void);
 
+/* Writes a file, and makes the folders on the way to it. */
+void test_put(const char *folder, const char *relative_path, const char *text);
+
 /* The path of a file in the reference data beside the checkout; skips the test if it is absent. */
 const char *test_shared(const char *relative_path);

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/freezer.h"
 #include "base/log.h"
 #include "base/procfs.h"
 
@@ -117,7 +118,8 @@ bool guest_receive(struct guest *guest, struct sink *sink)
 bool guest_is_stopped(const struct guest *guest)
 {
     struct process_status status;
-    return procfs_status(guest->pid, &status) && (status.state == 'T' || status.state == 't');
+    return procfs_status(guest->pid, &status) &&
+           (status.state == 'T' || status.state == 't' || freezer_holds("", guest->pid));
 }
 
 void guest_close(struct guest *guest)

@@ -19,7 +19,8 @@ bool guest_accept(struct guest *guest, int listener, bool own_user_only);
 /* Deals with what has come on the socket. False once the probe has gone, or has sent nonsense. */
 bool guest_receive(struct guest *guest, struct sink *sink);
 
-/* Whether a signal or a debugger has stopped its process. False if that cannot be told. */
+/* Whether a signal, a debugger or a cgroup has stopped its process. False if that cannot be told.
+ */
 bool guest_is_stopped(const struct guest *guest);
 
 void guest_close(struct guest *guest);

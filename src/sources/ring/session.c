@@ -19,6 +19,11 @@
 
 #define LONGEST_SLEEP_NS (60 * NS_PER_S)
 
+/* A longer time between two reads means that the recorder stood still. A process stood still with
+ * it if both stopped, and both went on, within TOGETHER_NS of each other. */
+#define ABSENCE_NS REPLAY_LAG_NS
+#define TOGETHER_NS (250 * NS_PER_MS)
+
 /* A dying thread may leave this many slots claimed and never written. */
 enum { MAX_HOLES = WIRE_THREADS, CHUNK = 1024 };
 
@@ -41,6 +46,7 @@ struct session {
     int64_t earliest_ns; /* no time before it is believed */
     int64_t latest_ns;   /* of any record */
     int64_t ticked_ns, measured_ns;
+    struct window absence; /* the recorder's last */
     int64_t cost_ns[WIRE_DEVICES];
 };
 
@@ -189,6 +195,33 @@ static void skip_sleep(struct session *session, int64_t next_ns)
         end_observing(session, known_ns);
 }
 
+/* Whether work is under way, and no stall has been found yet. */
+static bool expects_progress(const struct session *session)
+{
+    for (int device = 0; device < WIRE_DEVICES; device++) {
+        if (replay_stalled_ns(session->replay, device) > 0)
+            return false;
+    }
+    return session->observing && replay_holds_operations(session->replay);
+}
+
+static void note_absence(struct session *session, int64_t now_ns)
+{
+    if (session->observing && now_ns - session->ticked_ns > ABSENCE_NS &&
+        session->absence.from_ns != session->ticked_ns)
+        session->absence = (struct window){session->ticked_ns, now_ns};
+}
+
+/* Whether the process has been silent, with work under way, from the start of the recorder's
+ * absence to about its end. A cgroup that holds both may have frozen them, which leaves no other
+ * trace. */
+static bool shared_absence(const struct session *session, int64_t next_ns)
+{
+    return max_i64(session->latest_ns, session->ticked_ns) - session->absence.from_ns <
+               TOGETHER_NS &&
+           llabs(next_ns - session->absence.to_ns) < TOGETHER_NS && expects_progress(session);
+}
+
 static int64_t believable(const struct session *session, int64_t host_ns, int64_t latest_ns)
 {
     int64_t offset_ns = session->offset_ns;
@@ -218,6 +251,8 @@ static void take(struct session *session, struct wire_record *record, int64_t no
     /* Records go on arriving while the ring is read, so they may be a little later than now_ns. */
     record->time_ns = believable(session, record->time_ns, now_ns + NS_PER_S);
     skip_sleep(session, record->time_ns);
+    if (shared_absence(session, record->time_ns))
+        replay_flush(session->replay, record->time_ns); /* as for a stop that was seen */
     if (!session->observing)
         begin_observing(session, record->time_ns);
     session->latest_ns = max_i64(session->latest_ns, record->time_ns);
@@ -262,6 +297,7 @@ static void take(struct session *session, struct wire_record *record, int64_t no
 static void drain(struct session *session, int64_t now_ns, unsigned holes)
 {
     struct wire_record chunk[CHUNK];
+    note_absence(session, now_ns);
     session->earliest_ns = max_i64(session->earliest_ns, now_ns - OLDEST_NS);
     for (size_t count = CHUNK; count == CHUNK;) {
         count = lanes_take(&session->lanes, chunk, CHUNK, holes);
@@ -310,7 +346,8 @@ void session_read(struct session *session, int64_t now_ns)
         open_known_tracks(session, now_ns);
     note_losses(session, now_ns);
     skip_sleep(session, now_ns);
-    if (!session->observing)
+    /* After a shared absence the process gets a moment to speak. One that stays silent has hung. */
+    if (!session->observing || shared_absence(session, now_ns))
         return;
     if (now_ns - session->measured_ns >= METRICS_NS)
         measure(session, now_ns);
@@ -319,12 +356,7 @@ void session_read(struct session *session, int64_t now_ns)
 
 bool session_is_quiet(const struct session *session)
 {
-    for (int device = 0; device < WIRE_DEVICES; device++) {
-        if (replay_stalled_ns(session->replay, device) > 0)
-            return false;
-    }
-    return session->observing && replay_holds_operations(session->replay) &&
-           !lanes_have_records(&session->lanes) &&
+    return expects_progress(session) && !lanes_have_records(&session->lanes) &&
            session->ticked_ns - session->latest_ns > TICK_NS;
 }
 

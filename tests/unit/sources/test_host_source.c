@@ -3,8 +3,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "sources/host/host_poll.h"
@@ -41,17 +39,7 @@ static int tear_down(void **state)
 
 static void put(const char *relative_path, const char *text)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s/%s", root, relative_path);
-    for (char *slash = path + strlen(root); (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
-    FILE *file = fopen(path, "w");
-    assert_non_null(file);
-    fputs(text, file);
-    fclose(file);
+    test_put(root, relative_path, text);
 }
 
 /* Takes a reading a second after the last; the sink then holds that one alone. */

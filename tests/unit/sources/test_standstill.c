@@ -1,4 +1,5 @@
-/* One side of the ring stands still: a process is stopped or slow to die, or the recorder is. */
+/* One side of the ring stands still: a process is stopped or slow to die, or the recorder is. Or
+ * both do. */
 #include "support/test.h"
 #include "support/virtual_engine.h"
 
@@ -50,12 +51,87 @@ TEST(a_recorder_that_slept_for_hours_knows_nothing_of_them)
     engine_free(engine);
 }
 
+/* Steps of 4 ms, and then the wait for one more kernel, in which the recorder stops. */
+static struct engine *stop_recorder_in_wait(int64_t duration_ns, bool timed)
+{
+    struct engine *engine = engine_new(false);
+    for (int step = 0; step < 25; step++) {
+        engine_launch(engine, (struct work){.duration_ns = 4 * NS_PER_MS, .timed = true});
+        engine_synchronize(engine, 0);
+    }
+    engine_launch(engine, (struct work){.duration_ns = duration_ns, .timed = timed});
+    struct wire_thread *slot = &engine->ring->header.threads[0];
+    slot->wait_start_ns = engine->now_ns; /* on the stream of the waits before */
+    return engine;
+}
+
+static void end_wait(struct engine *engine)
+{
+    struct wire_thread *slot = &engine->ring->header.threads[0];
+    struct wire_wait wait = {.start_ns = slot->wait_start_ns,
+                             .call = WIRE_STREAM_SYNC,
+                             .flags = WIRE_WAIT_PROVES | WIRE_WAIT_PROMPT};
+    engine_push(engine,
+                (struct wire_record){.type = WIRE_WAIT, .time_ns = engine->now_ns, .wait = wait});
+    slot->wait_start_ns = 0;
+}
+
+TEST(a_process_frozen_with_the_recorder_is_no_stalled_gpu)
+{
+    for (int variant = 0; variant < 4; variant++) {
+        bool timed = variant & 1, recorder_wakes_first = variant & 2;
+        struct engine *engine = stop_recorder_in_wait(4 * NS_PER_MS, timed);
+        engine->now_ns += FROZEN_NS;
+        for (int reads = 0; recorder_wakes_first && reads < 3; reads++) {
+            session_read(engine->session, engine->now_ns);
+            engine->now_ns += 50 * NS_PER_MS;
+        }
+        end_wait(engine);
+        engine_pass(engine, NS_PER_S);
+        engine_finish(engine);
+        assert_near(engine_total(engine, TOTAL_BUSY_NS), 26 * 4 * NS_PER_MS, 0.02);
+        assert_int_equal(engine_kernel(engine, 0).count, 26);
+        assert_null(engine_last_event(engine, EVENT_STALLED));
+        engine_free(engine);
+    }
+}
+
+TEST(a_hang_that_begins_as_the_recorder_stops_is_reported_whole)
+{
+    const int64_t paces_ns[] = {50 * NS_PER_MS, NS_PER_S}; /* at the second, it keeps stopping */
+    for (size_t i = 0; i < COUNT_OF(paces_ns); i++) {
+        struct engine *engine = stop_recorder_in_wait(NS_PER_HOUR, true);
+        engine->read_every_ns = 0;
+        engine_pass(engine, FROZEN_NS);
+        engine->read_every_ns = paces_ns[i];
+        engine_pass(engine, 2 * NS_PER_S);
+        const struct event *stall = engine_last_event(engine, EVENT_STALLED);
+        assert_non_null(stall);
+        assert_true(stall->duration_ns > FROZEN_NS);
+        engine_free(engine);
+    }
+}
+
+TEST(a_long_kernel_that_ends_while_the_recorder_is_stopped_keeps_its_time)
+{
+    struct engine *engine = stop_recorder_in_wait(3 * NS_PER_S, true);
+    engine->read_every_ns = FROZEN_NS;
+    engine_synchronize(engine, 0);
+    engine_pass(engine, FROZEN_NS);
+    engine_finish(engine);
+    assert_near(engine_kernel(engine, 0).time_ns, 3 * NS_PER_S + 25 * 4 * NS_PER_MS, 0.01);
+    engine_free(engine);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(work_that_a_wait_proved_done_is_no_stall),
         cmocka_unit_test(work_launched_after_the_wait_can_still_stall),
         cmocka_unit_test(a_recorder_that_slept_for_hours_knows_nothing_of_them),
+        cmocka_unit_test(a_process_frozen_with_the_recorder_is_no_stalled_gpu),
+        cmocka_unit_test(a_hang_that_begins_as_the_recorder_stops_is_reported_whole),
+        cmocka_unit_test(a_long_kernel_that_ends_while_the_recorder_is_stopped_keeps_its_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
