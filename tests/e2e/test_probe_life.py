@@ -91,6 +91,21 @@ def test_a_hang_leaves_evidence_that_survives_sigkill(probe, capture):
     assert report["idle_ns"] < 0.5 * (report["busy_ns"] + report["unknown_ns"])
 
 
+@each_capture
+def test_a_hang_is_still_one_after_a_new_recorder_takes_over(probe, capture):
+    with probe.start("hang steps=5", capture) as run:
+        wait_for(lambda: events(probe.live_report(), "stalled"))
+        os.kill(helper(run.pid, RECORDER), signal.SIGKILL)
+        later = time.time() + 3
+        wait_for(
+            lambda: events(probe.warpwatch.json("report", "--from", f"{later:.3f}"), "open_wait")
+        )
+        os.kill(workload_of(run), signal.SIGKILL)
+        result = probe.finish(run, -signal.SIGKILL)
+    assert result.report["idle_ns"] < 0.25 * result.report["unknown_ns"]
+    assert "hang" in findings(probe)
+
+
 def test_a_stopped_process_is_not_a_stalled_gpu(probe):
     with probe.start("stops steps=5") as run:
         workload = workload_of(run)

@@ -91,3 +91,12 @@ void host_waits_advance(struct host_waits *waits, int64_t now_ns, int64_t horizo
         }
     }
 }
+
+bool host_waits_predate_us(const struct host_waits *waits)
+{
+    for (size_t i = 0; i < WIRE_THREADS; i++) {
+        if (waits->threads[i].open_ns && waits->threads[i].open_ns < waits->known_from_ns)
+            return true;
+    }
+    return false;
+}

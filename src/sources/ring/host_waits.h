@@ -27,3 +27,6 @@ void host_waits_add(struct host_waits *waits, const struct wire_record *record,
 /* Delivers open waits up to horizon_ns, and tells the replay of them. */
 void host_waits_advance(struct host_waits *waits, int64_t now_ns, int64_t horizon_ns,
                         struct replay *replay, struct tracks *tracks);
+
+/* Whether a wait that began before known_from_ns is still open. */
+bool host_waits_predate_us(const struct host_waits *waits);

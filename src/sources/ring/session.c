@@ -43,6 +43,7 @@ struct session {
     struct lanes lanes;
     uint64_t lost;
     bool observing;
+    bool saw_launch;     /* since observation began */
     int64_t earliest_ns; /* no time before it is believed */
     int64_t latest_ns;   /* of any record */
     int64_t ticked_ns, measured_ns;
@@ -152,6 +153,9 @@ static void tick(struct session *session, int64_t now_ns)
     host_waits_advance(&session->waits, now_ns, now_ns - REPLAY_LAG_NS, session->replay,
                        session->tracks);
     replay_advance(session->replay, now_ns);
+    /* A thread still waits for work that only an earlier reader knew, so the GPU is not idle. */
+    if (!session->saw_launch && host_waits_predate_us(&session->waits))
+        tracks_resume(session->tracks, now_ns);
     if (session->exact)
         exact_advance(session->exact, now_ns - REPLAY_LAG_NS);
     else
@@ -163,6 +167,7 @@ static void tick(struct session *session, int64_t now_ns)
 static void begin_observing(struct session *session, int64_t from_ns)
 {
     session->observing = true;
+    session->saw_launch = false;
     session->latest_ns = session->ticked_ns = from_ns;
     session->earliest_ns = max_i64(session->earliest_ns, from_ns - TICK_NS);
     if (!session->measured_ns)
@@ -259,6 +264,7 @@ static void take(struct session *session, struct wire_record *record, int64_t no
 
     switch (record->type) {
     case WIRE_KERNEL ... WIRE_HOLD:
+        session->saw_launch = true;
         tracks_bucketer(session->tracks, record->device);
         replay_add(session->replay, record);
         if (session->exact)
