@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/standing.h"
+
 enum { EVENTS_MAX = 10000, INCIDENTS_MAX = 500 };
 
 struct gatherer {
@@ -70,15 +72,28 @@ static int add_event(void *context, size_t recording, const struct event *event)
     return 0;
 }
 
-int incidents_read(struct incidents *incidents, const struct scope *scope, uint32_t kinds,
-                   struct error *err)
+static int gather(struct incidents *incidents, const struct scope *scope, uint32_t kinds,
+                  bool with_standing, struct error *err)
 {
     *incidents = (struct incidents){0};
     struct gatherer gatherer = {incidents, 0};
     struct reading reading = scope_reading(scope, 0);
-    int rc = store_read_events(scope->archive->store, &reading, kinds, EVENTS_MAX, add_event,
+    int rc = with_standing ? standing_read(scope, add_event, &gatherer, err) : 0;
+    if (rc == 0)
+        rc = store_read_events(scope->archive->store, &reading, kinds, EVENTS_MAX, add_event,
                                &gatherer, err);
     return rc == -ENOMEM ? error_set(err, rc, "no memory to read the events") : rc;
+}
+
+int incidents_read(struct incidents *incidents, const struct scope *scope, uint32_t kinds,
+                   struct error *err)
+{
+    return gather(incidents, scope, kinds, false, err);
+}
+
+int incidents_read_limits(struct incidents *incidents, const struct scope *scope, struct error *err)
+{
+    return gather(incidents, scope, COVERAGE_KINDS, true, err);
 }
 
 void incidents_free(struct incidents *incidents)

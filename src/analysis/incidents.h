@@ -32,4 +32,8 @@ struct incidents {
 /* Always call incidents_free(). */
 int incidents_read(struct incidents *incidents, const struct scope *scope, uint32_t kinds,
                    struct error *err);
+
+/* The same for COVERAGE_KINDS, with the limits that began before the window and still stand. */
+int incidents_read_limits(struct incidents *incidents, const struct scope *scope,
+                          struct error *err);
 void incidents_free(struct incidents *incidents);

@@ -30,7 +30,7 @@ static int read_coverage(struct overview *overview, const struct scope *scope, s
     struct coverage *coverage = &overview->coverage;
     find_capture(coverage, &overview->profile.tally);
     find_costs(coverage, &overview->measures);
-    int rc = incidents_read(&coverage->limits, scope, COVERAGE_KINDS, err);
+    int rc = incidents_read_limits(&coverage->limits, scope, err);
     for (size_t i = 0; i < coverage->limits.count; i++) {
         if (coverage->limits.items[i].kind == EVENT_RECORDS_LOST)
             coverage->lost_records += coverage->limits.items[i].count;

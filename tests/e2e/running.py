@@ -123,6 +123,13 @@ def wait_for_kernels_after(warpwatch, moment):
     wait_for(lambda: report(warpwatch, "--from", f"{moment:.3f}").get("kernel_count"))
 
 
+def coverage_from_now(warpwatch):
+    """Waits for a window that starts now to hold something, and gives its coverage."""
+    moment = time.time() + 0.1
+    wait_for_kernels_after(warpwatch, moment)
+    return report(warpwatch, "--from", f"{moment:.3f}")["coverage"]
+
+
 def has_real_gpu():
     load = [*PYTHON, "import ctypes; ctypes.CDLL('libcuda.so.1')"]
     loads = subprocess.run(load, env={}, capture_output=True).returncode == 0

@@ -13,6 +13,7 @@ from running import (
     PATIENCE_S,
     PYTHON,
     RECORDER,
+    coverage_from_now,
     decode,
     events,
     has_real_gpu,
@@ -73,6 +74,22 @@ def test_a_pause_stops_timing_and_outlasts_the_recorder(warpwatch, tmp_path):
         wait_for(twins_of_a_new_worker)
         run.communicate(timeout=PATIENCE_S)
     assert "is running on this host" in warpwatch("pause", status=1).stderr
+
+
+def test_the_coverage_tells_of_a_pause_for_as_long_as_it_lasts(warpwatch):
+    with started(warpwatch, "run", "--", *decode("seconds=600")) as run:
+        run.stderr.readline()
+        warpwatch("pause")
+        [notice] = coverage_from_now(warpwatch)["notices"]
+        assert "paused" in notice["text"]
+        warpwatch("resume")
+        assert coverage_from_now(warpwatch)["notices"] == []
+
+
+def test_pause_says_that_exact_capture_goes_on(probe):
+    with probe.start("decode seconds=600 host_us=5000", "exact"):
+        wait_for(lambda: (probe.live_report() or {}).get("kernel_count"))
+        assert "exact capture cannot be paused" in probe.warpwatch("pause").stderr
 
 
 def checks(warpwatch, **options):

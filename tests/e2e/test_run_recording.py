@@ -18,6 +18,7 @@ from running import (
     PATIENCE_S,
     PYTHON,
     RECORDER,
+    coverage_from_now,
     decode,
     events,
     has_real_gpu,
@@ -169,6 +170,17 @@ def test_a_gpu_process_out_of_reach_is_named(warpwatch, variable):
         [(title, why)] = wait_for(lambda: events(warpwatch, "not_recorded"))
         assert title == "workload" and variable in why
         assert "workload" in json.dumps(report(warpwatch)["coverage"]["not_recorded"])
+
+
+@pytest.mark.skipif(os.path.exists("/dev/nvidia-uvm"), reason="the stand-in opens no real GPU")
+def test_a_process_out_of_reach_is_named_in_every_window_until_it_ends(warpwatch):
+    script = 'env -u LD_PRELOAD "$@" & "$@"'
+    with started(warpwatch, "run", "--", "sh", "-c", script, "sh", *decode(FOREVER)):
+        [(pid,)] = wait_for(lambda: events(warpwatch, "not_recorded", "pid"))
+        assert [row["pid"] for row in coverage_from_now(warpwatch)["not_recorded"]] == [pid]
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: events(warpwatch, "notice"))
+        assert coverage_from_now(warpwatch)["not_recorded"] == []
 
 
 def test_a_killed_recorder_leaves_a_hole_in_one_recording_that_always_opens(warpwatch):

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analysis/standing.h"
 #include "base/log.h"
 #include "base/procfs.h"
 #include "base/text.h"
@@ -47,7 +48,23 @@ static bool descends(const struct family *family, pid_t pid)
     return false;
 }
 
-static void list_processes(struct family *family, int64_t now_ns)
+static void note_ends(const struct family *family, const struct family *next, struct batch *out)
+{
+    for (size_t i = 0; i < family->all.count; i++) {
+        const struct relative *relative = &family->all.items[i];
+        if (relative->reported && !find(next, relative->pid))
+            batch_add_event(out,
+                            &(struct event){.time_ns = clock_timeline_ns(),
+                                            .kind = EVENT_NOTICE,
+                                            .pid = relative->pid,
+                                            .code = STANDING_ENDS,
+                                            .count = 1,
+                                            .subject = RECORDER_NOTICE_SUBJECT,
+                                            .detail = "A process that was not recorded ended."});
+    }
+}
+
+static void list_processes(struct family *family, int64_t now_ns, struct batch *out)
 {
     DIR *folder = opendir("/proc");
     if (!folder)
@@ -65,6 +82,7 @@ static void list_processes(struct family *family, int64_t now_ns)
     closedir(folder);
     if (next.all.items)
         qsort(next.all.items, next.all.count, sizeof(*next.all.items), by_pid);
+    note_ends(family, &next, out);
     free(family->all.items);
     family->all = next.all;
 }
@@ -168,7 +186,7 @@ void family_look(struct family *family, const struct probed_process *probed, siz
                  struct batch *out)
 {
     int64_t now_ns = clock_monotonic_ns();
-    list_processes(family, now_ns);
+    list_processes(family, now_ns, out);
     for (size_t i = 0; i < family->all.count; i++) {
         struct relative *relative = &family->all.items[i];
         if (!relative->descends || now_ns < relative->due_ns)

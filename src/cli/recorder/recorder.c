@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "analysis/standing.h"
 #include "base/log.h"
 #include "cli/recorder/control.h"
 #include "cli/recorder/family.h"
@@ -37,10 +38,15 @@ static void submit(struct recorder *recorder, struct batch *batch)
     recorder->queue.sink.submit(&recorder->queue.sink, batch, NULL);
 }
 
-static void notice(struct recorder *recorder, const char *sentence)
+static void notice(struct recorder *recorder, int64_t code, const char *sentence)
 {
     struct batch batch = {0};
-    batch_add_notice(&batch, "recorder", clock_timeline_ns(), 0, sentence);
+    batch_add_event(&batch, &(struct event){.time_ns = clock_timeline_ns(),
+                                            .kind = EVENT_NOTICE,
+                                            .code = code,
+                                            .count = 1,
+                                            .subject = RECORDER_NOTICE_SUBJECT,
+                                            .detail = sentence});
     submit(recorder, &batch);
 }
 
@@ -49,8 +55,9 @@ static void apply_request(void *context, enum control_request request)
     struct recorder *recorder = context;
     bool paused = request == CONTROL_PAUSE;
     if (atomic_exchange(&recorder->state->paused, paused) != paused)
-        notice(recorder,
-               paused ? "Timing was paused; launches are still counted." : "Timing was resumed.");
+        notice(recorder, paused ? STANDING_BEGINS : STANDING_ENDS,
+               paused ? "Sampled timing was paused; launches are still counted."
+                      : "Sampled timing was resumed.");
     sources_set_paused(&recorder->sources, paused);
 }
 
@@ -131,7 +138,7 @@ static int start(struct recorder *recorder, bool first, struct error *err)
         log_line("%s", err->text);
     if (!first) {
         log_line("the recorder had ended, and was started again");
-        notice(recorder, "The recorder was restarted; what it missed is unknown.");
+        notice(recorder, 0, "The recorder was restarted; what it missed is unknown.");
     }
     return 0;
 }

@@ -21,6 +21,15 @@ static int read_catalog(const char *location, struct catalog *out, struct error 
     return rc;
 }
 
+static bool has_exact_capture(const struct stored_recording *stored)
+{
+    for (size_t i = 0; i < stored->tracks.count; i++) {
+        if (stored->tracks.items[i].capture == CAPTURE_EXACT)
+            return true;
+    }
+    return false;
+}
+
 static int send_to_each(const struct catalog *catalog, const struct arguments *args,
                         enum control_request request, struct json *json, struct error *err)
 {
@@ -41,6 +50,8 @@ static int send_to_each(const struct catalog *catalog, const struct arguments *a
                    request == CONTROL_PAUSE ? "paused" : "on again", recording->id);
         else if (sent != -ECONNREFUSED)
             log_line("%s", failure.text);
+        if (sent == 0 && request == CONTROL_PAUSE && has_exact_capture(&catalog->items[i]))
+            log_line("exact capture cannot be paused, and goes on in recording %s", recording->id);
         any_failed |= sent < 0 && sent != -ECONNREFUSED;
         rc = sent == -ECONNREFUSED ? rc : 0;
     }
