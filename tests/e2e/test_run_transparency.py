@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 import pytest
+from harness import RELEASE
 from running import (
     PATIENCE_S,
     PYTHON,
@@ -80,6 +81,18 @@ def test_a_reader_sees_the_command_close_its_output(warpwatch):
     with started(warpwatch, *RECORD, "--", "sh", "-c", "echo last; exec >&-; read line") as run:
         assert run.stdout.read() == "last\n"
         assert run.poll() is None
+
+
+def test_without_proc_our_helpers_hold_no_stream_open(warpwatch):
+    script = 'mount -t tmpfs none /proc && exec "$@"'
+    hide_proc = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    if subprocess.run([*hide_proc, "true"], capture_output=True).returncode != 0:
+        pytest.skip("mount namespaces are not allowed here")
+    warpwatch.program = RELEASE / "warpwatch"  # the sanitizers need /proc
+    plain = warpwatch.command
+    warpwatch.command = lambda *args: hide_proc + plain(*args)
+    done = warpwatch("run", "--console", "on", "--", "sh", "-c", "echo ran; exit 3", status=3)
+    assert done.stdout == "ran\n"
 
 
 def test_each_signal_arrives_once_whether_sent_to_us_or_to_the_group(warpwatch):

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Ours are the lowest that were free, and the limit may be a billion. */
+enum { TRIED_WITHOUT_PROC = 4096 };
+
 struct kept_list {
     const int *items;
     size_t count;
@@ -25,14 +28,19 @@ void descriptors_guard_standard(void)
 static void release_where(descriptor_test *unwanted, const struct kept_list *kept)
 {
     DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        int fd = atoi(entry->d_name);
-        if (entry->d_name[0] != '.' && fd != dirfd(folder) && unwanted(fd, kept))
-            close(fd);
+    if (folder) {
+        for (const struct dirent *entry; (entry = readdir(folder));) {
+            int fd = atoi(entry->d_name);
+            if (entry->d_name[0] != '.' && fd != dirfd(folder) && unwanted(fd, kept))
+                close(fd);
+        }
+        closedir(folder);
+    } else {
+        for (int fd = 0; fd < TRIED_WITHOUT_PROC; fd++) {
+            if (unwanted(fd, kept))
+                close(fd);
+        }
     }
-    closedir(folder);
     descriptors_guard_standard();
 }
 
