@@ -1,5 +1,6 @@
 """Under `run`, a command's streams, signals, job control and exit status are as without it."""
 
+import fcntl
 import os
 import pty
 import select
@@ -81,6 +82,15 @@ def test_a_reader_sees_the_command_close_its_output(warpwatch):
     with started(warpwatch, *RECORD, "--", "sh", "-c", "echo last; exec >&-; read line") as run:
         assert run.stdout.read() == "last\n"
         assert run.poll() is None
+
+
+def test_a_full_stderr_holds_up_neither_the_start_nor_the_exit(warpwatch):
+    reader, writer = os.pipe()
+    with open(reader), open(writer):
+        os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+        options = {"capture_output": False, "stderr": writer}
+        warpwatch(*RECORD, "--", "sh", "-c", "exit 4", status=4, **options)
+    assert events(warpwatch, "exit", "code") == [(4,)]
 
 
 def test_without_proc_our_helpers_hold_no_stream_open(warpwatch):

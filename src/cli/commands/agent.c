@@ -92,6 +92,7 @@ static int serve(const struct arguments *args, struct warden *warden, struct err
     struct inherited_signals signals;
     signals_take(&signals);
     descriptors_guard_standard();
+    log_stop_waiting();
     rc = preload_find_probe(probe, err);
     for (enum recorder_fd which = FD_PAGE; rc == 0 && which < FD_CONSOLE; which++)
         rc = options_listen(args, which, which == FD_PAGE, config, err);

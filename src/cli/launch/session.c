@@ -249,6 +249,7 @@ int session_run(const struct arguments *args, enum session_mode mode, struct ses
     if (rc == 0) {
         signals_take(&session.signals);
         descriptors_guard_standard();
+        log_stop_waiting();
         rc = record_command(&session, out, err);
     }
     warden_free(&session.warden);
