@@ -5,7 +5,9 @@ import os
 import pty
 import select
 import signal
+import struct
 import subprocess
+import termios
 
 import pytest
 from harness import RELEASE
@@ -212,6 +214,26 @@ def test_job_control_in_a_real_shell(warpwatch, tmp_path, console):
         os.close(terminal.fd)
         terminal.shell.wait(PATIENCE_S)
     assert events(warpwatch, "notice") == [], "the terminal's signals reached the recorder"
+
+
+@pytest.mark.parametrize("console", ["off", "on"])
+def test_a_signal_tells_the_command_of_the_terminals_new_size(warpwatch, tmp_path, console):
+    (tmp_path / "job.py").write_text(
+        "import os, signal\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])\n"
+        "print('waiting')\n"
+        "while signal.sigwait([signal.SIGWINCH]) and os.get_terminal_size().columns != 120: pass\n"
+        "print('resized')\n"
+    )
+    command = warpwatch.command(*RECORD, "--console", console, "--", PYTHON[0], tmp_path / "job.py")
+    terminal = Terminal(warpwatch.env)
+    try:
+        terminal.expect(" ".join(command) + "\n", "waiting\r\n")
+        fcntl.ioctl(terminal.fd, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
+        assert "resized" in terminal.expect("", "ready> ")
+    finally:
+        os.close(terminal.fd)
+        terminal.shell.wait(PATIENCE_S)
 
 
 ORPHAN = """

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,11 +32,12 @@ static short wait_for(int fd, short events, int limit_ms)
     return wanted.revents;
 }
 
-static void copy_window_size(int from, int to)
+/* True if it changed. */
+static bool copy_window_size(int from, int to)
 {
-    struct winsize size;
-    if (ioctl(from, TIOCGWINSZ, &size) == 0)
-        ioctl(to, TIOCSWINSZ, &size);
+    struct winsize size, old;
+    return ioctl(from, TIOCGWINSZ, &size) == 0 && ioctl(to, TIOCGWINSZ, &old) == 0 &&
+           memcmp(&size, &old, sizeof(size)) != 0 && ioctl(to, TIOCSWINSZ, &size) == 0;
 }
 
 /* False once the reader has gone. Any other failure, such as a full disk, costs only these bytes.
@@ -63,12 +65,13 @@ static void offer_copy(int copy, const char *bytes, size_t size, bool *behind)
     *behind = (*behind && write(copy, gap, strlen(gap)) < 0) || write(copy, bytes, size) < 0;
 }
 
-static void relay_until_closed(const struct relay *relay)
+static void relay_until_closed(const struct relay *relay, pid_t parent)
 {
     bool terminal = isatty(relay->out), behind = false;
     for (;;) {
-        if (terminal)
-            copy_window_size(relay->out, relay->in);
+        /* The terminal's own signal came while the stand-in had the old size. */
+        if (terminal && copy_window_size(relay->out, relay->in) && getppid() == parent)
+            kill(parent, SIGWINCH);
         struct pollfd wanted[] = {{relay->in, POLLIN, 0}, {relay->out, 0, 0}};
         poll(wanted, COUNT_OF(wanted), terminal ? RESIZE_PERIOD_MS : -1);
         if (wanted[1].revents)
@@ -88,10 +91,11 @@ static void relay_until_closed(const struct relay *relay)
 static pid_t fork_relay(struct helper *helper)
 {
     const struct relay *relay = (struct relay *)helper;
+    pid_t parent = getpid();
     pid_t pid = helper_fork("ww-console", (int[]){relay->in, relay->out, relay->copy}, 3);
     if (pid == 0) {
         setsid();
-        relay_until_closed(relay);
+        relay_until_closed(relay, parent);
         _exit(0);
     }
     return pid;
