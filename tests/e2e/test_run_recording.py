@@ -1,23 +1,27 @@
 """`run` records GPU work through the probe, and no trouble of ours reaches the command."""
 
+import functools
 import json
 import os
 import random
+import resource
 import shlex
 import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 
 import pytest
-from harness import BUILD
+from harness import BUILD, RELEASE
 from running import (
     GPUS,
     NVML,
     PATIENCE_S,
     PYTHON,
     RECORDER,
+    STANDIN,
     coverage_from_now,
     decode,
     events,
@@ -71,6 +75,30 @@ def test_with_trouble_of_ours_the_command_runs_and_one_line_says_why(
     assert done.stdout == "ran with []\n"
     [line] = done.stderr.splitlines()
     assert "nothing is recorded" in line and cause in line
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become a user with no other process")
+def test_the_command_runs_under_any_limit_on_processes(warpwatch):
+    user = 2_000_000 + os.getpid()
+    with tempfile.TemporaryDirectory() as folder:
+        # The sanitizers would need a thread of their own.
+        for file in (RELEASE / "warpwatch", RELEASE / "libwarpwatch.so", STANDIN / "libcuda.so.1"):
+            shutil.copy(file, folder)
+        try:
+            os.chown(folder, user, user)
+        except OSError:
+            pytest.skip("there are no other users here")
+        warpwatch.program = f"{folder}/warpwatch"
+        env = {"LD_LIBRARY_PATH": folder, "WARPWATCH_STORE": f"{folder}/store"}
+        outcomes = set()
+        for most in range(1, 16):
+            limit = functools.partial(resource.setrlimit, resource.RLIMIT_NPROC, (most, most))
+            done = warpwatch("run", *ECHO, env=env, user=user, preexec_fn=limit, status=5)
+            recorded = "nothing is recorded" not in done.stderr
+            assert done.stdout == f"ran with [{f'{folder}/libwarpwatch.so' if recorded else ''}]\n"
+            assert "no GPU was found" not in done.stderr
+            outcomes.add(recorded)
+        assert outcomes == {False, True}
 
 
 def test_a_port_that_is_taken_costs_only_the_page(warpwatch):

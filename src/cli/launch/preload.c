@@ -24,23 +24,28 @@ static int load_library(const void *name)
     return 1;
 }
 
-/* In a child: a damaged library would crash us, as it would the command. */
-static bool library_loads(const char *name, struct error *why)
+/* In a child: a damaged library would crash us, as it would the command. Gives -ENOEXEC if it does
+ * not load. */
+static int try_library(const char *name, struct error *err)
 {
     struct buffer message = {0};
-    int status = trial_run(load_library, name, LOAD_LIMIT_NS, &message);
-    if (status != 0)
-        error_write(why, "%s", message.size ? message.data : "loading it crashes or hangs");
+    int rc = trial_run(load_library, name, LOAD_LIMIT_NS, &message);
+    if (rc < 0 && rc != -ETIMEDOUT)
+        error_write(err, "cannot start a process to try %s: %s", name, strerror(-rc));
+    else if (rc != 0)
+        rc = error_set(err, -ENOEXEC, "%s",
+                       message.size ? message.data : "loading it crashes or hangs");
     buffer_free(&message);
-    return status == 0;
+    return rc;
 }
 
 int preload_check_gpu(struct error *err)
 {
     /* With a device but no driver in sight, the command may well know where one is. */
-    if (access("/dev/nvidiactl", F_OK) == 0 || library_loads(DRIVER_FILE, NULL))
-        return 0;
-    return error_set(err, -ENODEV, "no GPU was found (" DRIVER_FILE " does not load)");
+    int rc = access("/dev/nvidiactl", F_OK) == 0 ? 0 : try_library(DRIVER_FILE, err);
+    if (rc == -ENOEXEC)
+        return error_set(err, -ENODEV, "no GPU was found (" DRIVER_FILE " does not load)");
+    return rc;
 }
 
 static int locate_probe(char path[PATH_MAX], struct error *err)
@@ -92,10 +97,10 @@ int preload_find_probe(char path[PATH_MAX], struct error *err)
     int rc = locate_probe(path, err);
     if (rc == 0 && !file_is_plain_path(path))
         rc = replace_with_link(path, err);
-    if (rc == 0 && !library_loads(path, err)) {
+    if (rc == 0)
+        rc = try_library(path, err);
+    if (rc == -ENOEXEC)
         error_prefix(err, "the probe %s does not load", path);
-        rc = -ENOEXEC;
-    }
     return rc;
 }
 

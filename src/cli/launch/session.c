@@ -29,6 +29,7 @@ struct session {
     enum session_mode mode;
     struct inherited_signals signals;
     char *const *command;
+    char **environment; /* as it was given; NULL if memory ran out */
 
     char probe[PATH_MAX];    /* "" if GPU work cannot be recorded */
     struct error no_probe;   /* and why not */
@@ -185,13 +186,15 @@ static int start_and_supervise(struct session *session, struct session_outcome *
     int64_t start_ns = clock_monotonic_ns();
     struct supervisor supervisor;
     pid_t pid = supervisor_fork(&supervisor);
+    int cause = errno;
     if (pid == 0) {
         console_tap_attach(console);
         supervisor_exec(session->command, &session->signals);
     }
     console_tap_detach(console);
     if (pid < 0)
-        return error_set(err, -EAGAIN, "cannot start %s: %s", session->command[0], strerror(errno));
+        return error_set(err, -EAGAIN, "cannot start a process for %s: %s", session->command[0],
+                         strerror(cause));
     descriptors_release_inherited();
     if (state) {
         state->command = pid;
@@ -208,6 +211,23 @@ static int start_and_supervise(struct session *session, struct session_outcome *
     return 0;
 }
 
+static char **copy_environment(void)
+{
+    size_t count = 0;
+    while (environ[count])
+        count++;
+    char **copy = calloc(count + 1, sizeof(*copy));
+    return copy ? memcpy(copy, environ, count * sizeof(*copy)) : NULL;
+}
+
+/* Replaces this process with the command as it was given. */
+static _Noreturn void step_aside(const struct session *session)
+{
+    if (session->environment)
+        environ = session->environment;
+    supervisor_exec(session->args->operands, &session->signals);
+}
+
 static int record_command(struct session *session, struct session_outcome *out, struct error *err)
 {
     /* A command that cannot start gets the shell's answer, and leaves no recording. */
@@ -221,12 +241,16 @@ static int record_command(struct session *session, struct session_outcome *out, 
     if (rc < 0)
         console_tap_close(&session->console);
     if (rc < 0 && session->mode == SESSION_NORMAL && getpid() != 1) /* PID 1 has orphans to reap */
-        supervisor_exec(session->command, &session->signals);
+        step_aside(session);
 
     bool probed = rc == 0 && *session->probe;
     rc = start_and_supervise(session, out, err);
     console_tap_close(&session->console);
     warden_finish(&session->warden);
+    if (rc < 0 && session->mode == SESSION_NORMAL) {
+        log_line("nothing is recorded: %s", err->text);
+        step_aside(session);
+    }
     out->saw_gpu_work = probed && session->warden.state->saw_gpu_work;
     if (probed && !out->saw_gpu_work && session->mode == SESSION_NORMAL)
         log_line("no GPU work was recorded: no process of the command used CUDA under the probe");
@@ -250,10 +274,12 @@ int session_run(const struct arguments *args, enum session_mode mode, struct ses
         signals_take(&session.signals);
         descriptors_guard_standard();
         log_stop_waiting();
+        session.environment = copy_environment();
         rc = record_command(&session, out, err);
     }
     warden_free(&session.warden);
     engine_setup_free(&session.setup);
     engine_forget(&session.engine);
+    free(session.environment);
     return rc;
 }

@@ -19,6 +19,6 @@ enum session_mode {
     SESSION_MEASURED, /* record even without a GPU, fail if that cannot be done, and say little */
 };
 
-/* Runs the operands of `args`. In the normal mode only wrong usage fails, or a failed fork. */
+/* Runs the operands of `args`. In the normal mode only wrong usage fails. */
 int session_run(const struct arguments *args, enum session_mode mode, struct session_outcome *out,
                 struct error *err);
