@@ -1,5 +1,6 @@
 """`run` records GPU work through the probe, and no trouble of ours reaches the command."""
 
+import contextlib
 import functools
 import json
 import os
@@ -9,6 +10,7 @@ import shlex
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import time
@@ -99,6 +101,33 @@ def test_the_command_runs_under_any_limit_on_processes(warpwatch):
             assert "no GPU was found" not in done.stderr
             outcomes.add(recorded)
         assert outcomes == {False, True}
+
+
+def test_a_limit_on_file_size_is_named(warpwatch):
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    [line] = warpwatch("run", *ECHO, preexec_fn=limit, status=5).stderr.splitlines()
+    assert "nothing is recorded" in line and "ulimit -f" in line
+    assert "ulimit -f" in warpwatch("doctor", preexec_fn=limit, status=1).stdout
+
+
+def test_a_recorder_that_cannot_map_a_ring_says_so(warpwatch):
+    warpwatch.program = RELEASE / "warpwatch"  # the sanitizers cannot live under this limit
+    script = 'read x; exec "$@"'
+    with started(warpwatch, "run", "--", "sh", "-c", script, "sh", *decode(FOREVER)) as run:
+        run.stderr.readline()
+        resource.prlimit(helper(run.pid, RECORDER), resource.RLIMIT_AS, (1 << 20, 1 << 20))
+        print(file=run.stdin, flush=True)
+        assert "out of memory" in next(line for line in run.stderr if "not recorded" in line)
+
+
+def test_a_locked_store_is_named_and_recording_begins_once_it_opens(warpwatch):
+    warpwatch("run", "--", "true")
+    with contextlib.closing(sqlite3.connect(warpwatch.store / "store.db")) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        with started(warpwatch, "run", "--", *decode(FOREVER)) as run:
+            assert "locked" in run.stderr.readline()
+            holder.rollback()
+            wait_for_kernels_after(warpwatch, time.time())
 
 
 def test_a_port_that_is_taken_costs_only_the_page(warpwatch):

@@ -84,7 +84,9 @@ static void check_in_child(struct check *check, trial_function *describe, const 
 static void check_stamp(struct check *check, const char *probe)
 {
     struct test_result result;
-    if (test_run(probe, CAPTURE_SAMPLED, &result, &check->detail) < 0) {
+    if (preload_check_limits(&check->detail) < 0) {
+        conclude(check, false, VERDICT_FAILED, "Raise it, or lift it with 'ulimit -f unlimited'.");
+    } else if (test_run(probe, CAPTURE_SAMPLED, &result, &check->detail) < 0) {
         conclude(check, false, VERDICT_FAILED,
                  "Free some memory on the first GPU, check that nvidia-smi shows the compute mode "
                  "Default, or pick another GPU with CUDA_VISIBLE_DEVICES.");

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -13,6 +14,7 @@
 #include "base/text.h"
 #include "cli/process/files.h"
 #include "cli/process/trial.h"
+#include "wire/ring.h"
 
 #define LOAD_LIMIT_NS (10 * NS_PER_S)
 
@@ -46,6 +48,16 @@ int preload_check_gpu(struct error *err)
     if (rc == -ENOEXEC)
         return error_set(err, -ENODEV, "no GPU was found (" DRIVER_FILE " does not load)");
     return rc;
+}
+
+int preload_check_limits(struct error *err)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur >= sizeof(struct wire_ring))
+        return 0;
+    return error_set(err, -EFBIG,
+                     "the probe's ring needs a limit on file size (ulimit -f) of %zu MiB",
+                     (sizeof(struct wire_ring) >> 20) + 1);
 }
 
 static int locate_probe(char path[PATH_MAX], struct error *err)

@@ -14,6 +14,9 @@
 /* Fails with the reason unless the loader finds a CUDA driver or the machine has a GPU's device. */
 int preload_check_gpu(struct error *err);
 
+/* Fails if the probe could make no ring under the limits that the command inherits. */
+int preload_check_limits(struct error *err);
+
 /* Gives a path to a probe that loads, spelled so that LD_PRELOAD can hold it. */
 int preload_find_probe(char path[PATH_MAX], struct error *err);
 

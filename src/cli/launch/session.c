@@ -56,6 +56,7 @@ static void find_probe(struct session *session)
 {
     struct recorder_config *config = &session->warden.config;
     if ((session->mode == SESSION_NORMAL && preload_check_gpu(&session->no_probe) < 0) ||
+        preload_check_limits(&session->no_probe) < 0 ||
         preload_find_probe(session->probe, &session->no_probe) < 0)
         session->probe[0] = '\0';
     else
@@ -246,13 +247,13 @@ static int record_command(struct session *session, struct session_outcome *out, 
     bool probed = rc == 0 && *session->probe;
     rc = start_and_supervise(session, out, err);
     console_tap_close(&session->console);
-    warden_finish(&session->warden);
+    bool finished = warden_finish(&session->warden);
     if (rc < 0 && session->mode == SESSION_NORMAL) {
         log_line("nothing is recorded: %s", err->text);
         step_aside(session);
     }
     out->saw_gpu_work = probed && session->warden.state->saw_gpu_work;
-    if (probed && !out->saw_gpu_work && session->mode == SESSION_NORMAL)
+    if (probed && finished && !out->saw_gpu_work && session->mode == SESSION_NORMAL)
         log_line("no GPU work was recorded: no process of the command used CUDA under the probe");
     return rc;
 }

@@ -59,8 +59,11 @@ int warden_start(struct warden *warden, struct error *err)
 
     char ready;
     bool forked = helper_start(&warden->helper);
-    if (forked && (poll(&(struct pollfd){warden->channel, POLLIN, 0}, 1, START_LIMIT_MS) == 0 ||
-                   recv(warden->channel, &ready, 1, 0) == 1))
+    if (forked && poll(&(struct pollfd){warden->channel, POLLIN, 0}, 1, START_LIMIT_MS) == 0) {
+        log_line("nothing is stored until the store opens; another process may keep it locked");
+        return 0;
+    }
+    if (forked && recv(warden->channel, &ready, 1, 0) == 1)
         return 0;
     if (forked)
         child_kill(warden->helper.pid);
@@ -68,11 +71,11 @@ int warden_start(struct warden *warden, struct error *err)
     return error_set(err, -EIO, "%s", warden->state->failure.text);
 }
 
-void warden_finish(struct warden *warden)
+bool warden_finish(struct warden *warden)
 {
     struct helper *helper = &warden->helper;
     if (!helper->wanted || (!helper->pid && !helper_start(helper)))
-        return;
+        return false;
     shutdown(warden->channel, SHUT_WR);
     kill(helper->pid, SIGCONT);
     int64_t deadline_ns = clock_monotonic_ns() + FINISH_LIMIT_S * NS_PER_S;
@@ -83,6 +86,7 @@ void warden_finish(struct warden *warden)
         log_line("the recorder %s, so the end of the recording may be lost",
                  status < 0 ? "took too long to finish" : "died");
     *helper = (struct helper){0};
+    return status == 0;
 }
 
 void warden_free(struct warden *warden)

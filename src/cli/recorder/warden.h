@@ -17,8 +17,9 @@ void warden_init(struct warden *warden);
 /* Returns once probes can connect, or the recorder has failed, or after a few seconds. */
 int warden_start(struct warden *warden, struct error *err);
 
-/* Returns once everything is in the store. Accepts one that was never started. */
-void warden_finish(struct warden *warden);
+/* Returns once everything is in the store; false if no recorder came to a proper end. Accepts one
+ * that was never started. */
+bool warden_finish(struct warden *warden);
 
 /* Also closes the descriptors of the config. */
 void warden_free(struct warden *warden);

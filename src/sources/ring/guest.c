@@ -50,21 +50,24 @@ static int receive_descriptor(int socket)
     return fd;
 }
 
-/* Without the seal, the other side could shrink the file and make our reads fault. */
-static struct wire_ring *map_ring(int fd)
+/* Gives -ENOMEM, or -EPROTO for a ring of another version. Without the seal, the other side could
+ * shrink the file and make our reads fault. */
+static int map_ring(int fd, struct wire_ring **out)
 {
     struct stat info;
     int seals = fcntl(fd, F_GET_SEALS);
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &info) < 0 ||
         info.st_size != sizeof(struct wire_ring))
-        return NULL;
+        return -EPROTO;
     struct wire_ring *ring = mmap(NULL, sizeof(*ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (ring == MAP_FAILED)
-        return NULL;
-    if (ring->header.magic == WIRE_MAGIC && ring->header.version == WIRE_VERSION)
-        return ring;
+        return errno == ENOMEM ? -ENOMEM : -EPROTO;
+    if (ring->header.magic == WIRE_MAGIC && ring->header.version == WIRE_VERSION) {
+        *out = ring;
+        return 0;
+    }
     munmap(ring, sizeof(*ring));
-    return NULL;
+    return -EPROTO;
 }
 
 /* A dump is the ring's memory as it last stood, and then every record. Its slots are empty, but for
@@ -103,12 +106,14 @@ bool guest_receive(struct guest *guest, struct sink *sink)
     if (fd < 0)
         return fd == -EAGAIN || fd == -EINTR;
     bool first = !guest->ring;
-    if (first && (guest->ring = map_ring(fd)))
+    int rc = first ? map_ring(fd, &guest->ring) : 0;
+    if (first && rc == 0)
         guest->session = session_new(guest->ring, guest->pid, clock_timeline_offset_ns(), sink);
     close(fd);
     if (first && !guest->session)
         log_line("process %d is not recorded: %s", guest->pid,
-                 guest->ring ? "out of memory" : "its probe is of another version");
+                 rc == -EPROTO ? "its probe is of another version"
+                               : "the recorder is out of memory");
     else if (first)
         begin_dump(guest);
     /* A probe of another version stays: sent away, it would be back ten times a second. */
