@@ -157,3 +157,12 @@ def test_overhead_gives_no_figure_for_a_command_that_fails(warpwatch):
     assert done.stdout == "" and "a recorded run of sh exited with status 1" in done.stderr
     assert "number" in warpwatch("overhead", "--measure", "output", "--", "true", status=1).stderr
     warpwatch("overhead", "--runs", 1, "--", "true", status=2)
+
+
+def test_overhead_stops_at_ctrl_c_even_if_the_command_takes_it_well(warpwatch):
+    script = "trap 'exit 0' INT; echo started >&2; for i in 1 2 3 4 5; do sleep 1; done"
+    with started(warpwatch, "overhead", "--runs", 2, "--", "sh", "-c", script) as overhead:
+        overhead.stderr.readline()
+        os.killpg(overhead.pid, signal.SIGINT)
+        assert "interrupted" in overhead.stderr.readline()
+        assert (overhead.wait(PATIENCE_S), overhead.stdout.read()) == (1, "")

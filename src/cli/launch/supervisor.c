@@ -126,6 +126,7 @@ int supervise_command(struct supervisor *supervisor, struct helper *const *helpe
             stop_like_command(supervisor, stopped_by);
         siginfo_t signal;
         next_signal(supervisor, &signal);
+        supervisor->interrupted |= signal.si_signo == SIGINT || signal.si_signo == SIGTERM;
         pass_on(supervisor, &signal);
     }
     witness_stop(&supervisor->witness);

@@ -12,6 +12,7 @@ struct supervisor {
     struct witness witness;
     pid_t command; /* 0 if there is none */
     bool ended;
+    bool interrupted; /* SIGINT or SIGTERM came, whatever the command made of it */
     int status;
 };
 

@@ -62,6 +62,8 @@ static int run_to_end(const struct bench *bench, bool recorded, int output,
         return error_set(err, -EAGAIN, "cannot start %s: %s", name, strerror(errno));
     int status = supervise_command(&supervisor, (struct helper *[]){NULL});
     *out = (struct session_outcome){status, clock_monotonic_ns() - start_ns, false};
+    if (supervisor.interrupted)
+        return error_set(err, -EINTR, "the comparison was interrupted");
     if (bench->answer->rc < 0)
         return error_set(err, bench->answer->rc, "%s", bench->answer->err.text);
     if (recorded && status == 0)
