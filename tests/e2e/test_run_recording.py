@@ -316,3 +316,12 @@ def test_a_full_disk_is_logged_once_and_recording_resumes(warpwatch, small_disk)
         meanwhile = report(warpwatch, "--from", f"{full_at:.3f}", "--to", f"{full_at + 1:.3f}")
         assert meanwhile["coverage"]["observed_share"] > 0.99
         assert run.poll() is None
+
+
+def test_doctor_fails_a_store_whose_disk_is_full(warpwatch, small_disk):
+    warpwatch("doctor")
+    assert os.listdir(small_disk) == []
+    warpwatch("run", "--", "true")
+    subprocess.run(["dd", "if=/dev/zero", f"of={small_disk}/filler"], capture_output=True)
+    check = warpwatch.json("doctor", status=1)["checks"][-1]
+    assert "full" in check["detail"] and "space" in check["remedy"]

@@ -134,6 +134,17 @@ static void check_nvml(struct check *check)
     free(inventory.gpus.items);
 }
 
+/* A store opens even on a full disk. An import that is never finished leaves no trace. */
+static int try_writing(struct store *store, struct error *err)
+{
+    struct recording recording;
+    recording_init(&recording, true);
+    struct store_writer *writer = NULL;
+    int rc = store_writer_open(store, &recording, NULL, NULL, &writer, err);
+    store_writer_close(writer);
+    return rc;
+}
+
 static void check_store(struct check *check, const char *location)
 {
     struct store *store = NULL;
@@ -142,10 +153,15 @@ static void check_store(struct check *check, const char *location)
     if (rc == 0)
         rc = store_catalog(store, &catalog, &check->detail);
     if (rc == 0)
+        rc = try_writing(store, &check->detail);
+    if (rc == 0)
         error_write(&check->detail, "open for writing, with %zu recording%s", catalog.count,
                     catalog.count == 1 ? "" : "s");
     conclude(check, rc == 0, VERDICT_FAILED,
-             "Name a folder that you can write, on a local disk, with --store or WARPWATCH_STORE.");
+             rc == -ENOSPC
+                 ? "Free some space, or name another disk with --store or WARPWATCH_STORE."
+                 : "Name a folder that you can write, on a local disk, with --store or "
+                   "WARPWATCH_STORE.");
     catalog_free(&catalog);
     store_close(store);
 }
