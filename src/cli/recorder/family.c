@@ -26,7 +26,7 @@ static int by_pid(const void *a, const void *b)
 static struct relative *find(const struct family *family, pid_t pid)
 {
     struct relative key = {.pid = pid};
-    return family->all.count
+    return family->all.items
                ? bsearch(&key, family->all.items, family->all.count, sizeof(key), by_pid)
                : NULL;
 }
