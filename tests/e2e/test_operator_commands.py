@@ -145,6 +145,18 @@ def test_overhead_alternates_runs_and_compares_their_output(warpwatch, tmp_path)
     assert not warpwatch.store.exists() and not list(tmp_path.glob("warpwatch-*/*"))
 
 
+@pytest.mark.parametrize(
+    ("printed", "value"),
+    [("1,234.5 us", 1234.5), ("2,000,001", 2_000_001), ("3, 4", 4), ("12,5", 0), ("0.5,100", 0)],
+)
+def test_overhead_reads_commas_between_thousands_and_refuses_others(warpwatch, printed, value):
+    command = ["overhead", "--runs", 2, "--measure", "output", "--", "echo", printed]
+    if value:
+        assert warpwatch.json(*command)["bare"] == [value, value]
+    else:
+        assert "such as 8.5 or 1,250" in warpwatch(*command, status=1).stderr
+
+
 def test_overhead_times_a_gpu_program(warpwatch):
     cost = warpwatch.json("overhead", "--runs", 2, "--", *decode("steps=3"))
     assert cost["gpu_work_recorded"]

@@ -79,6 +79,20 @@ static int run_to_end(const struct bench *bench, bool recorded, int output,
     return 0;
 }
 
+/* NAN if a comma joins it to more digits, unless that parts its thousands. */
+static double read_number(char *at, char **end)
+{
+    static const char digits[] = "0123456789";
+    double number = strtod(at, end);
+    while (**end == ',' && isdigit((unsigned char)(*end)[1])) {
+        bool thousands = at + strspn(at, digits) == *end && strspn(*end + 1, digits) == 3;
+        at = *end + 1;
+        double group = strtod(at, end);
+        number = thousands ? 1000 * number + group : NAN;
+    }
+    return number;
+}
+
 /* The digits inside a word, as in "p99", are no number. NAN if there is none. */
 static double last_number(int fd)
 {
@@ -89,7 +103,7 @@ static double last_number(int fd)
     double number = NAN;
     for (char *at = text; *at;) {
         if (isdigit((unsigned char)at[*at == '.' || *at == '-']))
-            number = strtod(at, &at);
+            number = read_number(at, &at);
         else if (!isalpha((unsigned char)*at++))
             continue;
         while (isalnum((unsigned char)*at) || *at == '_')
@@ -114,7 +128,9 @@ static int measure(const struct bench *bench, bool recorded, double *value, stru
     }
     close(output);
     if (rc == 0 && !(*value > 0 && isfinite(*value)))
-        return error_set(err, -EBADMSG, "the command's output does not end with a positive number");
+        return error_set(
+            err, -EBADMSG,
+            "the command's output does not end with a positive number, such as 8.5 or 1,250");
     return rc;
 }
 
