@@ -114,6 +114,7 @@ def test_metrics_and_traces_are_turned_on_and_shown(site, command, expected):
     assert added in said
     assert "GPU work is not recorded" in said or "LD_PRELOAD" in environment
     assert (environment.get("SGLANG_TRACE_LEVEL") == "1") == ("sglang" in command)
+    assert ("TRACESTATE" in environment) == ("TRACESTATE=" in said) == ("vllm" in command)
     if "trtllm" in command:
         assert Path(added.split()[1]).read_text() == "return_perf_metrics: true\n"
 
@@ -201,6 +202,12 @@ def test_traces_alone_can_be_left_off(site):
     site.install_opentelemetry()
     added, environment, _ = site.launch("sglang serve", "--otlp-grpc-listen", "off")
     assert (added, "SGLANG_TRACE_LEVEL" in environment) == ("--enable-metrics", False)
+
+
+def test_the_user_s_trace_state_is_kept(site):
+    site.install_opentelemetry()
+    added, environment, _ = site.launch("vllm serve M", env={"TRACESTATE": "acme=7"})
+    assert ("--otlp-traces-endpoint" in added, environment["TRACESTATE"]) == (True, "acme=7")
 
 
 def test_flags_are_added_to_a_plain_shell_command(site, warpwatch):

@@ -196,6 +196,14 @@ static void bypass_proxy(const struct engine *engine, const char *host, struct e
     buffer_free(&hosts);
 }
 
+/* For each request's span, vLLM copies its whole environment unless that holds a trace context. A
+ * state without a parent is enough, and has no other effect. */
+static void spare_environment_copies(const struct engine *engine, struct engine_setup *setup)
+{
+    if (!first_set(engine, "tracestate", "TRACESTATE"))
+        add_variable(setup, "TRACESTATE", "warpwatch=1");
+}
+
 static void add_traces(const struct engine *engine, enum trace_transport transport,
                        const struct address *collector, struct engine_setup *setup)
 {
@@ -210,6 +218,8 @@ static void add_traces(const struct engine *engine, enum trace_transport transpo
     /* Its default is a span for every step of every request. */
     if (engine->kind == ENGINE_SGLANG && !engine_variable(engine, "SGLANG_TRACE_LEVEL"))
         add_variable(setup, "SGLANG_TRACE_LEVEL", "1");
+    if (engine->kind == ENGINE_VLLM)
+        spare_environment_copies(engine, setup);
     bypass_proxy(engine, collector->host, setup);
 }
 
