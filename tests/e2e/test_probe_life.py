@@ -111,8 +111,8 @@ def test_a_stopped_process_is_not_a_stalled_gpu(probe):
         workload = workload_of(run)
         wait_for(lambda: ") T " in proc(workload, "stat"))
         wait_for(lambda: (probe.live_report() or {}).get("idle_ns", 0) > 1.5e9)
-        for pid in (workload, run.pid):
-            os.kill(pid, signal.SIGCONT)
+        # `run` passes it on. A second one could cancel the stop that the leak check waits for.
+        os.kill(run.pid, signal.SIGCONT)
         result = probe.finish(run)
     result.assert_counts()
     assert not events(result.report, "stalled")
