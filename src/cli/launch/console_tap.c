@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +14,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "cli/launch/signals.h"
 #include "cli/process/descriptors.h"
 
 enum { COPY_PIPE_BYTES = 1 << 20, RESIZE_PERIOD_MS = 200 };
@@ -71,7 +71,7 @@ static void relay_until_closed(const struct relay *relay, pid_t parent)
     for (;;) {
         /* The terminal's own signal came while the stand-in had the old size. */
         if (terminal && copy_window_size(relay->out, relay->in) && getppid() == parent)
-            kill(parent, SIGWINCH);
+            kill(parent, SIGNAL_RESIZED);
         struct pollfd wanted[] = {{relay->in, POLLIN, 0}, {relay->out, 0, 0}};
         poll(wanted, COUNT_OF(wanted), terminal ? RESIZE_PERIOD_MS : -1);
         if (wanted[1].revents)

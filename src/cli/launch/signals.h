@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* From a helper, this asks us to send the command a SIGWINCH. That signal itself could merge with
+ * the terminal's, which the command has had already. Both are ignored by default. */
+enum { SIGNAL_RESIZED = SIGURG };
+
 struct inherited_signals {
     sigset_t mask;
     struct sigaction on_child;

@@ -93,6 +93,15 @@ static bool is_sent_by(const siginfo_t *signal, pid_t pid)
     return pid > 0 && signal->si_code <= SI_USER && signal->si_pid == pid;
 }
 
+static bool is_sent_by_helper(const struct supervisor *supervisor, const siginfo_t *signal)
+{
+    for (struct helper *const *helper = supervisor->helpers; *helper; helper++) {
+        if (is_sent_by(signal, (*helper)->pid))
+            return true;
+    }
+    return false;
+}
+
 static void pass_on(struct supervisor *supervisor, const siginfo_t *signal)
 {
     pid_t command = supervisor->command;
@@ -100,6 +109,10 @@ static void pass_on(struct supervisor *supervisor, const siginfo_t *signal)
     if ((number == SIGCHLD && signal->si_code > SI_USER) || is_sent_by(signal, getpid()) ||
         is_sent_by(signal, supervisor->witness.helper.pid))
         return;
+    if (number == SIGNAL_RESIZED && is_sent_by_helper(supervisor, signal)) {
+        kill(command, SIGWINCH);
+        return;
+    }
 
     if (witness_saw(&supervisor->witness, signal)) {
         /* In our place, a command that made itself a group's leader would not have left ours. */
