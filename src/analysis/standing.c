@@ -5,6 +5,9 @@
 #include <string.h>
 
 #include "base/array_front.h"
+#include "base/clock.h"
+
+#define RECORDER_NOTICE_SUBJECT "recorder"
 
 enum { EVENTS_MAX = 10000 };
 
@@ -18,6 +21,18 @@ struct limits {
     struct names *texts; /* of the events */
     ARRAY(struct limit) standing;
 };
+
+void standing_add_notice(struct batch *batch, enum standing_change change, int32_t pid,
+                         const char *sentence)
+{
+    batch_add_event(batch, &(struct event){.time_ns = clock_timeline_ns(),
+                                           .kind = EVENT_NOTICE,
+                                           .pid = pid,
+                                           .code = change,
+                                           .count = 1,
+                                           .subject = RECORDER_NOTICE_SUBJECT,
+                                           .detail = sentence});
+}
 
 static void end_limit(struct limits *limits, size_t recording, int32_t pid)
 {

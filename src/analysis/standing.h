@@ -3,11 +3,14 @@
 #pragma once
 
 #include "analysis/scope.h"
+#include "model/batch.h"
 
-/* The recorder's notices. One with such a code begins or ends the limit of its pid, which is 0 for
- * a pause. An EVENT_NOT_RECORDED begins one too. */
-#define RECORDER_NOTICE_SUBJECT "recorder"
-enum { STANDING_BEGINS = 1, STANDING_ENDS };
+enum standing_change { STANDING_UNCHANGED, STANDING_BEGINS, STANDING_ENDS };
+
+/* Adds a notice of the recorder's, dated now, which may begin or end the limit of a pid (0 for a
+ * pause). An EVENT_NOT_RECORDED begins one too. */
+void standing_add_notice(struct batch *batch, enum standing_change change, int32_t pid,
+                         const char *sentence);
 
 /* Visits the events that began the limits which stand at the window's start, oldest first. */
 int standing_read(const struct scope *scope, event_visitor *visit, void *context,

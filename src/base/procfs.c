@@ -37,6 +37,12 @@ bool procfs_status(pid_t pid, struct process_status *out)
     return found;
 }
 
+bool procfs_is_stopped(pid_t pid)
+{
+    struct process_status status;
+    return procfs_status(pid, &status) && (status.state == 'T' || status.state == 't');
+}
+
 char **procfs_words(pid_t pid, const char *file, struct buffer *text)
 {
     if (!procfs_read(pid, file, text))

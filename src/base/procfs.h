@@ -18,5 +18,8 @@ struct process_status {
 bool procfs_read(pid_t pid, const char *file, struct buffer *out);
 bool procfs_status(pid_t pid, struct process_status *out);
 
+/* By a signal or a debugger. */
+bool procfs_is_stopped(pid_t pid);
+
 /* Reads "cmdline" or "environ" into `text`. The caller frees the list, which ends with NULL. */
 char **procfs_words(pid_t pid, const char *file, struct buffer *text);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/array.h"
+#include "cli/launch/signals.h"
 
 static volatile sig_atomic_t noted;
 
@@ -14,9 +15,9 @@ static void note(int number)
 void interrupt_defer(void)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    struct sigaction action = {.sa_handler = note, .sa_flags = (int)SA_RESETHAND}, before;
+    struct sigaction action = {.sa_handler = note, .sa_flags = (int)SA_RESETHAND};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+        if (!signal_is_ignored(numbers[i]))
             sigaction(numbers[i], &action, NULL);
     }
 }

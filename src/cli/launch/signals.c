@@ -33,6 +33,12 @@ void signals_restore(const struct inherited_signals *inherited)
     sigprocmask(SIG_SETMASK, &inherited->mask, NULL);
 }
 
+bool signal_is_ignored(int number)
+{
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 bool signal_take_pending(int number, int64_t patience_ns, siginfo_t *info)
 {
     sigset_t set = only(number);

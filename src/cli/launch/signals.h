@@ -17,6 +17,8 @@ struct inherited_signals {
 void signals_take(struct inherited_signals *inherited);
 void signals_restore(const struct inherited_signals *inherited);
 
+bool signal_is_ignored(int number);
+
 /* Takes a pending signal, waiting at most that long for it. `info` may be NULL. */
 bool signal_take_pending(int number, int64_t patience_ns, siginfo_t *info);
 

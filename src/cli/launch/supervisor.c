@@ -146,12 +146,6 @@ int supervise_command(struct supervisor *supervisor, struct helper *const *helpe
     return supervisor->status;
 }
 
-static bool is_ignored(int number)
-{
-    struct sigaction action;
-    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
 void supervise_helpers(struct helper *const *helpers)
 {
     struct supervisor supervisor = {.helpers = helpers};
@@ -160,7 +154,8 @@ void supervise_helpers(struct helper *const *helpers)
         siginfo_t signal;
         next_signal(&supervisor, &signal);
         int number = signal.si_signo;
-        if (number == SIGINT || number == SIGTERM || (number == SIGHUP && !is_ignored(number)))
+        if (number == SIGINT || number == SIGTERM ||
+            (number == SIGHUP && !signal_is_ignored(number)))
             return;
         if (number == SIGTSTP)
             signal_suffer(number);

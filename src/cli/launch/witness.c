@@ -17,12 +17,6 @@ enum { ALARM_PERIOD_MS = 50, ANSWER_LIMIT_MS = 2000 };
 /* Service managers send SIGTERM to each process in turn, the main one first. */
 #define TERM_PATIENCE_NS (10 * NS_PER_MS)
 
-static bool is_stopped(pid_t pid)
-{
-    struct process_status status;
-    return procfs_status(pid, &status) && (status.state == 'T' || status.state == 't');
-}
-
 static void answer(int channel, int number)
 {
     siginfo_t info = {0};
@@ -38,7 +32,7 @@ static _Noreturn void be_witness(int channel, pid_t parent, pid_t command)
     for (bool alarm_on = false;;) {
         struct pollfd wanted = {channel, POLLIN, 0};
         if (poll(&wanted, 1, alarm_on ? ALARM_PERIOD_MS : -1) <= 0) {
-            if (is_stopped(parent) && !is_stopped(command))
+            if (procfs_is_stopped(parent) && !procfs_is_stopped(command))
                 kill(parent, SIGCONT);
             continue;
         }

@@ -53,14 +53,8 @@ static void note_ends(const struct family *family, const struct family *next, st
     for (size_t i = 0; i < family->all.count; i++) {
         const struct relative *relative = &family->all.items[i];
         if (relative->reported && !find(next, relative->pid))
-            batch_add_event(out,
-                            &(struct event){.time_ns = clock_timeline_ns(),
-                                            .kind = EVENT_NOTICE,
-                                            .pid = relative->pid,
-                                            .code = STANDING_ENDS,
-                                            .count = 1,
-                                            .subject = RECORDER_NOTICE_SUBJECT,
-                                            .detail = "A process that was not recorded ended."});
+            standing_add_notice(out, STANDING_ENDS, relative->pid,
+                                "A process that was not recorded ended.");
     }
 }
 

@@ -38,15 +38,10 @@ static void submit(struct recorder *recorder, struct batch *batch)
     recorder->queue.sink.submit(&recorder->queue.sink, batch, NULL);
 }
 
-static void notice(struct recorder *recorder, int64_t code, const char *sentence)
+static void notice(struct recorder *recorder, enum standing_change change, const char *sentence)
 {
     struct batch batch = {0};
-    batch_add_event(&batch, &(struct event){.time_ns = clock_timeline_ns(),
-                                            .kind = EVENT_NOTICE,
-                                            .code = code,
-                                            .count = 1,
-                                            .subject = RECORDER_NOTICE_SUBJECT,
-                                            .detail = sentence});
+    standing_add_notice(&batch, change, 0, sentence);
     submit(recorder, &batch);
 }
 
@@ -138,7 +133,8 @@ static int start(struct recorder *recorder, bool first, struct error *err)
         log_line("%s", err->text);
     if (!first) {
         log_line("the recorder had ended, and was started again");
-        notice(recorder, 0, "The recorder was restarted; what it missed is unknown.");
+        notice(recorder, STANDING_UNCHANGED,
+               "The recorder was restarted; what it missed is unknown.");
     }
     return 0;
 }

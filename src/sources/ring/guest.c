@@ -122,9 +122,7 @@ bool guest_receive(struct guest *guest, struct sink *sink)
 
 bool guest_is_stopped(const struct guest *guest)
 {
-    struct process_status status;
-    return procfs_status(guest->pid, &status) &&
-           (status.state == 'T' || status.state == 't' || freezer_holds("", guest->pid));
+    return procfs_is_stopped(guest->pid) || freezer_holds("", guest->pid);
 }
 
 void guest_close(struct guest *guest)
