@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import sqlite3
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 from harness import BUILD
 
 PYTHON = (sys.executable, "-S", "-u", "-c")
@@ -121,6 +123,16 @@ def report(warpwatch, *flags):
 
 def wait_for_kernels_after(warpwatch, moment):
     wait_for(lambda: report(warpwatch, "--from", f"{moment:.3f}").get("kernel_count"))
+
+
+def mount_for(warpwatch, *arguments):
+    """Has each later command see a mount of its own, or skips the test."""
+    script = f'mount {shlex.join(map(str, arguments))} && exec "$@"'
+    enter = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    if subprocess.run([*enter, "true"], capture_output=True).returncode != 0:
+        pytest.skip("mount namespaces are not allowed here")
+    plain = warpwatch.command
+    warpwatch.command = lambda *args: enter + plain(*args)
 
 
 def coverage_from_now(warpwatch):

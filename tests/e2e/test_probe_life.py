@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import time
 
 import pytest
@@ -17,7 +16,7 @@ from probing import (
     launch,
     workload_of,
 )
-from running import RECORDER, helper, proc, wait_for, wait_for_kernels_after
+from running import RECORDER, helper, mount_for, proc, wait_for, wait_for_kernels_after
 
 RING_SLOTS = 1 << 17
 
@@ -142,21 +141,7 @@ def test_a_process_in_a_frozen_cgroup_is_not_a_stalled_gpu(probe, tmp_path):
     folder = tmp_path / "tree" / re.search(r"^0::/(.*)", proc("self", "cgroup"), re.M)[1]
     folder.mkdir(parents=True)
     (folder / "cgroup.events").write_text("populated 1\nfrozen 1\n")
-    script = 'mount --bind "$0" "$1" && shift && exec "$@"'
-    enter = [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        script,
-        tmp_path / "tree",
-        mount[1],
-    ]
-    if subprocess.run([*enter, "true"], capture_output=True).returncode != 0:
-        pytest.skip("mount namespaces are not allowed here")
-    plain = probe.warpwatch.command
-    probe.warpwatch.command = lambda *args: enter + plain(*args)
+    mount_for(probe.warpwatch, "--bind", tmp_path / "tree", mount[1])
     with probe.start("hang steps=5"):
         wait_for(lambda: (probe.live_report() or {}).get("idle_ns", 0) > 1.5e9)
         assert not events(probe.live_report(), "stalled")

@@ -20,6 +20,7 @@ from running import (
     children,
     events,
     helper,
+    mount_for,
     started,
     state,
     wait_for,
@@ -96,13 +97,8 @@ def test_a_full_stderr_holds_up_neither_the_start_nor_the_exit(warpwatch):
 
 
 def test_without_proc_our_helpers_hold_no_stream_open(warpwatch):
-    script = 'mount -t tmpfs none /proc && exec "$@"'
-    hide_proc = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-    if subprocess.run([*hide_proc, "true"], capture_output=True).returncode != 0:
-        pytest.skip("mount namespaces are not allowed here")
+    mount_for(warpwatch, "-t", "tmpfs", "none", "/proc")
     warpwatch.program = RELEASE / "warpwatch"  # the sanitizers need /proc
-    plain = warpwatch.command
-    warpwatch.command = lambda *args: hide_proc + plain(*args)
     done = warpwatch("run", "--console", "on", "--", "sh", "-c", "echo ran; exit 3", status=3)
     assert done.stdout == "ran\n"
 
@@ -178,6 +174,13 @@ class Terminal:
         os.close(other_end)
         self.unread = ""
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        os.close(self.fd)
+        self.shell.wait(PATIENCE_S)
+
     def expect(self, keys, text):
         """Types, and returns what was shown before `text`."""
         os.write(self.fd, keys.encode())
@@ -198,8 +201,7 @@ def test_job_control_in_a_real_shell(warpwatch, tmp_path, console):
         "sys.exit(3)\n"
     )
     command = warpwatch.command(*RECORD, "--console", console, "--", PYTHON[0], tmp_path / "job.py")
-    terminal = Terminal(warpwatch.env)
-    try:
+    with Terminal(warpwatch.env) as terminal:
         terminal.expect("", "ready> ")
         terminal.expect(" ".join(command) + "\n", "terminals True True True True\r\n")
         terminal.expect("one\n", "got ONE\r\n")
@@ -210,9 +212,6 @@ def test_job_control_in_a_real_shell(warpwatch, tmp_path, console):
         terminal.expect("three\n", "got THREE\r\n")
         terminal.expect("\x04", "ready> ")
         terminal.expect("echo status=$?\n", "status=3")
-    finally:
-        os.close(terminal.fd)
-        terminal.shell.wait(PATIENCE_S)
     assert events(warpwatch, "notice") == [], "the terminal's signals reached the recorder"
 
 
@@ -226,14 +225,10 @@ def test_a_signal_tells_the_command_of_the_terminals_new_size(warpwatch, tmp_pat
         "print('resized')\n"
     )
     command = warpwatch.command(*RECORD, "--console", console, "--", PYTHON[0], tmp_path / "job.py")
-    terminal = Terminal(warpwatch.env)
-    try:
+    with Terminal(warpwatch.env) as terminal:
         terminal.expect(" ".join(command) + "\n", "waiting\r\n")
         fcntl.ioctl(terminal.fd, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
         assert "resized" in terminal.expect("", "ready> ")
-    finally:
-        os.close(terminal.fd)
-        terminal.shell.wait(PATIENCE_S)
 
 
 ORPHAN = """
