@@ -229,6 +229,8 @@ TEST(a_long_silence_is_unknown_time)
 {
     expect_kernels(TRACE(KERNEL("a", "1") "," KERNEL("a", "3600000000")), 2, 0);
     assert_int_equal(sums.totals[TOTAL_OBSERVED_NS], 4000);
+    expect_kernels(TRACE(KERNEL("a", "1") "," KERNEL("a", "1700000000000000")), 2, 1);
+    assert_int_equal(sums.totals[TOTAL_OBSERVED_NS], 4000);
 }
 
 TEST(waits_are_counted_once_and_queries_never)
