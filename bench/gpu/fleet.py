@@ -33,6 +33,7 @@ class Worker:
         script: Path = SCRIPT,
         user: int | None = None,
         layout: str | None = None,
+        injected: Path | None = None,
     ) -> None:
         self.bench, self.name, self.recording = bench, name, recording
         self.log = bench.results.path(f"logs/{name}.log")
@@ -43,6 +44,8 @@ class Worker:
         if layout:
             command = address_layout.wrap(command, layout)
         environment = python_environment() | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        if injected:
+            environment["CUDA_INJECTION64_PATH"] = str(injected.resolve())
         if recording:
             command = recording.wrap(command)
             environment |= recording.environment()

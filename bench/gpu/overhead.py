@@ -13,6 +13,7 @@ import random
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import fleet
 import machine
@@ -142,9 +143,13 @@ class Wave:
     def _spawn(self, arm: str, team: int) -> Worker:
         options, name = self.options, f"{self.size}-{self.number}-{arm}-{team}"
         recording = Recording(options.warpwatch, self.bench.scratch / name, exact=arm == "exact")
-        layout = f"{options.seed} {self.number} {team}"
         worker = Worker(
-            self.bench, name, options.device, None if arm == "bare" else recording, layout=layout
+            self.bench,
+            name,
+            options.device,
+            recording if arm in overhead_tables.RECORDED_ARMS else None,
+            layout=f"{options.seed} {self.number} {team}",
+            injected=options.inject if arm == "injected" else None,
         )
         self.arms[worker], self.teams[worker] = arm, team
         return worker
@@ -244,6 +249,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     add("--quick", action="store_true", help="few processes, and 80 s instead of 360")
     add("--exact", action="store_true", help="add an arm under --capture exact")
+    add("--inject", type=Path, metavar="LIBRARY", help="add an arm under another CUPTI collector")
     add("--sizes", nargs="+", choices=SIZES, default=SIZES)
     add("--launches", nargs="+", choices=LAUNCHES, default=LAUNCHES)
     add("--processes", type=int, metavar="N", help="workers in each arm")
@@ -252,6 +258,7 @@ def parse_options() -> argparse.Namespace:
     add("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses on a tiny model")
     options = parser.parse_args()
     options.arms = ["bare", "sampled"] + ["exact"] * options.exact
+    options.arms += ["injected"] * bool(options.inject)
     options.time_limit = options.time_limit or (80 if options.quick else 360)
     return options
 

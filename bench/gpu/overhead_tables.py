@@ -90,6 +90,6 @@ def tables(results: Results) -> list[str]:
     header = ["Workers", "Recorder CPU", "Recorder MiB", "Host MiB", "GPU MiB", "Kernels stored"]
     title = "What recording adds to a worker (which is idle between its turns)"
     return [
-        *(step_table(rounds, arm) for arm in RECORDED_ARMS),
+        *(step_table(rounds, arm) for arm in (*RECORDED_ARMS, "injected")),
         table(title, header, [row for row in resources if row]),
     ]
