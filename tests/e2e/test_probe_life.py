@@ -25,6 +25,10 @@ def events(report, kind):
     return [event for event in (report or {}).get("events", []) if event["kind"] == kind]
 
 
+def span_ns(report):
+    return sum((report or {}).get(f"{part}_ns", 0) for part in ("busy", "idle", "unknown"))
+
+
 def findings(probe):
     return [finding["kind"] for finding in probe.warpwatch.json("explain")["findings"]]
 
@@ -115,6 +119,20 @@ def test_a_stopped_process_is_not_a_stalled_gpu(probe):
         result = probe.finish(run)
     result.assert_counts()
     assert not events(result.report, "stalled")
+
+
+@each_capture
+def test_a_hang_that_began_just_before_a_stop_shows_once_the_process_goes_on(probe, capture):
+    with probe.start("hang steps=5 stop=1", capture) as run:
+        workload = workload_of(run)
+        wait_for(lambda: ") T " in proc(workload, "stat"))
+        wait_for(lambda: span_ns(probe.live_report()) > 2.5e9)
+        assert not events(probe.live_report(), "stalled")
+        os.kill(workload, signal.SIGCONT)
+        wait_for(lambda: events(probe.live_report(), "stalled") and "hang" in findings(probe))
+        os.kill(workload, signal.SIGKILL)
+        report = probe.finish(run, -signal.SIGKILL).report
+    assert "AllReduce" in events(report, "stalled")[0]["detail"]
 
 
 @each_capture

@@ -257,7 +257,7 @@ static void take(struct session *session, struct wire_record *record, int64_t no
     record->time_ns = believable(session, record->time_ns, now_ns + NS_PER_S);
     skip_sleep(session, record->time_ns);
     if (shared_absence(session, record->time_ns))
-        replay_flush(session->replay, record->time_ns); /* as for a stop that was seen */
+        replay_stand_still(session->replay, record->time_ns); /* as for a stop that was seen */
     if (!session->observing)
         begin_observing(session, record->time_ns);
     session->latest_ns = max_i64(session->latest_ns, record->time_ns);
@@ -368,7 +368,7 @@ bool session_is_quiet(const struct session *session)
 
 void session_expect_no_stamps(struct session *session)
 {
-    replay_flush(session->replay, session->ticked_ns);
+    replay_stand_still(session->replay, session->ticked_ns);
 }
 
 void session_finish(struct session *session, int64_t now_ns)

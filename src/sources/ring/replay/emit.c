@@ -131,16 +131,18 @@ static void emit(struct replay *replay, struct queue *queue, struct op *op)
     if (marker)
         marker->time_ns = op->end_ns;
     struct bucketer *bucketer =
-        op_is_work(op) ? tracks_bucketer(replay->tracks, op->kind.device) : NULL;
+        op_is_launch(op) ? tracks_bucketer(replay->tracks, op->kind.device) : NULL;
     if (!bucketer)
+        return;
+    queue->last_kernel = op->kind.kernel;
+    queue->has_finished_work = true;
+    if (op->state & OP_COUNTED)
         return;
     if (op->type == WIRE_GRAPH)
         add_graph(replay, bucketer, op);
     else
         add(bucketer, op, op->kind.kernel, (struct window){op->start_ns, op->end_ns},
             op->state & OP_UNTIMED ? INTERVAL_UNTIMED : 0);
-    queue->last_kernel = op->kind.kernel;
-    queue->has_finished_work = true;
 }
 
 void emit_until(struct replay *replay, struct queue *queue, uint64_t position)

@@ -12,6 +12,9 @@ enum {
     OP_UNTIMED = 1 << 2, /* nothing like it has been timed */
     OP_SUSPECT =
         1 << 3, /* it takes whatever time cannot be accounted for; of a mark: its gate expired */
+    OP_COUNTED = 1 << 4, /* handed over when its process stood still, but not known to be done */
+    OP_WAS_PENDING = 1 << 5, /* at that moment */
+    OP_WAS_TWIN = 1 << 6,
 };
 
 /* A spread so wide that such an operation takes all of a shortfall. */
@@ -37,6 +40,13 @@ struct op {
     uint8_t state;
 };
 
+/* Where a queue stood before a standstill emptied it. */
+struct unconfirmed {
+    uint64_t first;
+    uint32_t last_kernel;
+    bool has_finished_work;
+};
+
 /* Positions count every operation that the stream has had. Those from `first` to `simulated` have
  * times but await a pin; those from there to `end` have none yet. */
 struct queue {
@@ -55,6 +65,7 @@ struct queue {
     int64_t stamp_ns;     /* the last stamp simulated, on the GPU's clock */
     uint32_t last_kernel; /* that was handed over, or NO_KERNEL */
     int64_t stalled_since_ns, stall_reported_ns;
+    struct unconfirmed unconfirmed;
 };
 
 /* When a stream reached an event. Kept in a ring, by serial. */
@@ -89,6 +100,8 @@ struct replay {
     size_t held; /* operations and twin stamps in memory */
     uint64_t serial, marker_serial;
     int64_t now_ns;
+    bool stands_still;
+    int64_t woke_ns;    /* the last time that the process may still have stood still */
     int64_t steps_left; /* of graphs, that may still be spelled out */
     int64_t uncounted;  /* steps that were not, since that was last reported */
 
@@ -102,9 +115,15 @@ static inline struct op *queue_at(const struct queue *queue, uint64_t position)
     return &queue->ops[position & (queue->capacity - 1)];
 }
 
-static inline bool op_is_work(const struct op *op)
+static inline bool op_is_launch(const struct op *op)
 {
     return op->type <= WIRE_GRAPH;
+}
+
+/* Whether it is a launch whose time has yet to be handed over. */
+static inline bool op_is_work(const struct op *op)
+{
+    return op_is_launch(op) && !(op->state & OP_COUNTED);
 }
 
 /* A graph takes this many kernels' pauses to start. */
@@ -193,3 +212,14 @@ const char *op_name(struct replay *replay, const struct op *op);
 
 /* stall.c: deals with a stream whose pin is overdue. Returns false if it is not. */
 bool stall_follow(struct replay *replay, struct queue *queue, int64_t horizon_ns);
+
+/* standstill.c: the first two go around the emptying of a queue whose process stands still. */
+void standstill_begin(struct queue *queue);
+void standstill_put_back(struct replay *replay, struct queue *queue);
+
+/* The stamp of an operation that was counted is no sample, but tells what is done. */
+void standstill_take_stamp(struct replay *replay, const struct place *place, uint32_t index);
+void standstill_end(struct replay *replay, int64_t now_ns);
+
+/* Whether the process has had too little time, since it stood still, to tell of the queue. */
+bool standstill_excuses(const struct replay *replay, struct queue *queue, int64_t horizon_ns);

@@ -247,6 +247,10 @@ static void add_stamp(struct replay *replay, const struct wire_record *record)
     struct op *op = op_in_place(place, stamp->ticket);
     if (!op || !(op->state & OP_PENDING))
         return;
+    if (op->state & OP_COUNTED) {
+        standstill_take_stamp(replay, place, stamp->index);
+        return;
+    }
     if (stamp->gpu_ns <= WIRE_GATE_EXPIRED || stamp->gpu_ns > MAX_GPU_NS) {
         give_up_stamps(place->queue, place->position);
         return;
@@ -291,6 +295,7 @@ static void date_unclocked(struct queue *queue, int64_t next_ns)
 
 void replay_add(struct replay *replay, const struct wire_record *record)
 {
+    standstill_end(replay, record->time_ns);
     if (record->type == WIRE_STAMP) {
         add_stamp(replay, record);
         return;
@@ -367,21 +372,23 @@ static void begin_advance(struct replay *replay, int64_t now_ns)
 void replay_advance(struct replay *replay, int64_t now_ns)
 {
     begin_advance(replay, now_ns);
+    standstill_end(replay, now_ns);
     for (size_t i = 0; i < replay->busy_count; i++)
         give_up_uncollected(replay->busy[i], now_ns - UNCOLLECTED_NS);
     simulate(replay, now_ns - LOOKAHEAD_NS);
     for (size_t i = 0; i < replay->busy_count; i++) {
-        if (!stall_follow(replay, replay->busy[i], now_ns - REPLAY_LAG_NS))
-            emit_aged(replay, replay->busy[i], now_ns - REPLAY_LAG_NS);
+        struct queue *queue = replay->busy[i];
+        int64_t horizon_ns = now_ns - REPLAY_LAG_NS;
+        if (!standstill_excuses(replay, queue, horizon_ns) &&
+            !stall_follow(replay, queue, horizon_ns))
+            emit_aged(replay, queue, horizon_ns);
     }
     report_uncounted(replay);
     unlist_idle_queues(replay);
 }
 
-void replay_flush(struct replay *replay, int64_t now_ns)
+static void empty_queues(struct replay *replay, int64_t now_ns)
 {
-    begin_advance(replay, now_ns);
-    simulate(replay, INT64_MAX);
     for (size_t i = 0; i < replay->busy_count; i++) {
         struct queue *queue = replay->busy[i];
         if (queue->stalled_since_ns) {
@@ -395,7 +402,27 @@ void replay_flush(struct replay *replay, int64_t now_ns)
         fit_to_pin(replay, replay->busy[i],
                    (struct pin){replay->now_ns, replay->now_ns, PIN_LOOSE});
     report_uncounted(replay);
+}
+
+void replay_flush(struct replay *replay, int64_t now_ns)
+{
+    begin_advance(replay, now_ns);
+    simulate(replay, INT64_MAX);
+    empty_queues(replay, now_ns);
     unlist_idle_queues(replay);
+}
+
+void replay_stand_still(struct replay *replay, int64_t now_ns)
+{
+    begin_advance(replay, now_ns);
+    simulate(replay, INT64_MAX);
+    for (size_t i = 0; i < replay->busy_count; i++)
+        standstill_begin(replay->busy[i]);
+    empty_queues(replay, now_ns);
+    for (size_t i = 0; i < replay->busy_count; i++)
+        standstill_put_back(replay, replay->busy[i]);
+    unlist_idle_queues(replay);
+    replay->stands_still = true;
 }
 
 bool replay_holds_operations(const struct replay *replay)

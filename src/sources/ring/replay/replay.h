@@ -37,7 +37,11 @@ void replay_advance(struct replay *replay, int64_t now_ns);
 /* Hands over everything, as if nothing more were to be learned of it. */
 void replay_flush(struct replay *replay, int64_t now_ns);
 
-/* Whether any operation has yet to be handed over. */
+/* The same for a process that is stopped, until its next record or the next advance. Work that is
+ * still not done once it goes on is a stall from then. */
+void replay_stand_still(struct replay *replay, int64_t now_ns);
+
+/* Whether any operation has yet to be handed over, or to be known done. */
 bool replay_holds_operations(const struct replay *replay);
 
 /* For how long work has been pending on the GPU with none known to finish; 0 while it flows. */

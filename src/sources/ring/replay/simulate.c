@@ -48,6 +48,8 @@ static void price_untimed(struct replay *replay, struct op *op)
 
 static void price(struct replay *replay, const struct queue *queue, struct op *op)
 {
+    if (op->state & OP_COUNTED)
+        return;
     op->time = (struct estimate){0, 0};
     op->state &= ~OP_UNTIMED;
     const struct marker *marker = op->type == WIRE_HOLD ? marker_find(replay, op->marker) : NULL;

@@ -23,7 +23,7 @@ static uint64_t find_suspect(const struct queue *queue)
     for (uint64_t position = queue->first; position < last; position++) {
         const struct op *op = queue_at(queue, position);
         bool unseen = op->type == WIRE_HOLD && !op->marker;
-        if (!op_is_work(op) && !unseen)
+        if (!op_is_launch(op) && !unseen)
             continue;
         candidates++;
         candidate = position;
@@ -45,7 +45,7 @@ static void report(struct replay *replay, struct queue *queue)
     int64_t pending = 0;
     for (uint64_t position = queue->end; position-- > queue->first;) {
         const struct op *op = queue_at(queue, position);
-        if (!op_is_work(op))
+        if (!op_is_launch(op))
             continue;
         first = op;
         event.subject = op_name(replay, op);
@@ -69,7 +69,7 @@ static bool holds_work(const struct queue *queue)
 {
     uint64_t last = queue->simulated + is_blocked_by_stamp(queue);
     for (uint64_t position = queue->first; position < last; position++) {
-        if (op_is_work(queue_at(queue, position)))
+        if (op_is_launch(queue_at(queue, position)))
             return true;
     }
     return false;

@@ -55,6 +55,8 @@ static uint64_t hang(void)
     run_steps(&lane, NULL);
     lane_launch(&lane, ALL_REDUCE, option("hang_ms", 3600000) * 1000);
     lane_launch(&lane, NORM, 10);
+    if (option("stop", 0))
+        raise(SIGSTOP);
     return lane_finish(&lane);
 }
 
