@@ -19,7 +19,8 @@ int store_open(const char *location, enum store_mode mode, struct store **out, s
 int store_open_scratch(struct store **out, struct error *err);
 void store_close(struct store *store); /* accepts NULL */
 
-/* Writing */
+/* Writing. Each call gives -ESTALE once the store's files have been deleted or replaced: close the
+ * writer and the store, and open them anew. -EBUSY says that another process keeps them locked. */
 
 struct store_writer;
 

@@ -145,6 +145,16 @@ static int try_writing(struct store *store, struct error *err)
     return rc;
 }
 
+static const char *store_remedy(int rc)
+{
+    if (rc == -ENOSPC)
+        return "Free some space, or name another disk with --store or WARPWATCH_STORE.";
+    if (rc == -EBUSY)
+        return "Continue or end that process: 'fuser -v' on the store's files lists those that "
+               "have them open. Or name another folder with --store or WARPWATCH_STORE.";
+    return "Name a folder that you can write, on a local disk, with --store or WARPWATCH_STORE.";
+}
+
 static void check_store(struct check *check, const char *location)
 {
     struct store *store = NULL;
@@ -157,11 +167,7 @@ static void check_store(struct check *check, const char *location)
     if (rc == 0)
         error_write(&check->detail, "open for writing, with %zu recording%s", catalog.count,
                     catalog.count == 1 ? "" : "s");
-    conclude(check, rc == 0, VERDICT_FAILED,
-             rc == -ENOSPC
-                 ? "Free some space, or name another disk with --store or WARPWATCH_STORE."
-                 : "Name a folder that you can write, on a local disk, with --store or "
-                   "WARPWATCH_STORE.");
+    conclude(check, rc == 0, VERDICT_FAILED, store_remedy(rc));
     catalog_free(&catalog);
     store_close(store);
 }

@@ -3,6 +3,7 @@
  * Only sealed blocks go, so their sums are already in the next tier. Each deletion raises the
  * recording's horizon for that grade, which sends readers to the coarser one. */
 #include "store/sqlite/internal.h"
+#include "store/sqlite/locks.h"
 
 enum { ITEMS_PER_PIECE = 2048 };
 
@@ -37,7 +38,7 @@ static int64_t first_unclaimed(struct local *local, sqlite3_stmt *rows)
 {
     int64_t id = 0;
     while (id == 0 && database_next(&local->db, rows)) {
-        if (!folder_is_claimed(local, column_number(rows, 0)))
+        if (!locks_is_claimed(local->folder, column_number(rows, 0)))
             id = column_number(rows, 0);
     }
     sqlite3_reset(rows);

@@ -1,108 +1,50 @@
-/* The files of a local store: making them, connecting to them, and the locks beside them.
- *
- * `writers.lock` is empty. Its byte 0 is locked while the database is set up or removed, byte N is
- * shared by the writers of recording N, and OPEN_BYTE by all who have the store open to write. The
- * kernel lets go when a process dies. */
+/* The folder of a local store: making it, connecting to its database, and leaving it. */
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "store/sqlite/internal.h"
+#include "store/sqlite/locks.h"
 #include "store/sqlite/schema.h"
 
-#define DATABASE_FILE "store.db"
-#define LOCK_FILE "writers.lock"
-#define SET_UP_BYTE 0
-#define OPEN_BYTE (INT64_C(1) << 62)
-
-enum {
-    BUSY_TIMEOUT_MS = 20000,
-    TRIM_TIMEOUT_MS = 200,
-    PAGE_BYTES = 4096,
-    FILE_NAME_MAX = 32,
-    SET_UP_TRIES = 16
-};
-
-struct path {
-    char text[PATH_MAX];
-};
-
-static struct path path_of(const struct local *local, const char *file)
-{
-    struct path path;
-    /* SQLite would take a relative path that starts with "file:" for a URI. */
-    snprintf(path.text, sizeof(path.text), "%s%s/%s", local->folder[0] == '/' ? "" : "./",
-             local->folder, file);
-    return path;
-}
-
-static int lock_byte(int fd, int command, short type, int64_t byte)
-{
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    while (fcntl(fd, command, &lock) < 0) {
-        if (errno != EINTR)
-            return -1;
-    }
-    return lock.l_type;
-}
-
-static int open_and_lock(const struct local *local, short type, int64_t byte)
-{
-    struct path path = path_of(local, LOCK_FILE);
-    int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return -errno;
-    if (lock_byte(fd, F_OFD_SETLKW, type, byte) >= 0)
-        return fd;
-    int rc = -errno;
-    close(fd);
-    return rc;
-}
-
-int folder_claim(struct local *local, int64_t recording)
-{
-    if (!local->folder || local->db.rc != 0)
-        return -1;
-    int fd = open_and_lock(local, F_RDLCK, recording);
-    if (fd < 0)
-        database_fail(&local->db, fd, strerror(-fd));
-    return fd;
-}
-
-bool folder_is_claimed(const struct local *local, int64_t recording)
-{
-    struct path path = path_of(local, LOCK_FILE);
-    int fd = open(path.text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return true; /* in doubt, nothing is deleted */
-    bool claimed = lock_byte(fd, F_OFD_GETLK, F_WRLCK, recording) != F_UNLCK;
-    close(fd);
-    return claimed;
-}
+enum { BUSY_TIMEOUT_MS = 20000, TRIM_TIMEOUT_MS = 200, PAGE_BYTES = 4096, SET_UP_TRIES = 16 };
 
 int64_t folder_log_allowance_bytes(const struct local *local)
 {
     return min_i64(local->retention.max_bytes / 4, 16 << 20);
 }
 
-void folder_trim_log(struct local *local)
+void folder_empty_log(struct local *local)
 {
-    struct path path = path_of(local, DATABASE_FILE "-wal");
-    struct stat info;
-    if (stat(path.text, &info) < 0 || info.st_size <= folder_log_allowance_bytes(local) * 3 / 4)
-        return;
     sqlite3_busy_timeout(local->db.handle, TRIM_TIMEOUT_MS);
     sqlite3_wal_checkpoint_v2(local->db.handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
     sqlite3_busy_timeout(local->db.handle, BUSY_TIMEOUT_MS);
 }
 
+void folder_trim_log(struct local *local)
+{
+    struct path path = files_path(local->folder, FILE_LOG);
+    struct stat info;
+    if (stat(path.text, &info) == 0 && info.st_size > folder_log_allowance_bytes(local) * 3 / 4)
+        folder_empty_log(local);
+}
+
+int folder_check(const struct local *local, struct error *err)
+{
+    for (enum store_file file = FILE_DATABASE; local->folder && file < STORE_FILES; file++) {
+        if (!files_is_same(local->folder, file, local->files[file]))
+            return error_set(err, -ESTALE, "store %s: %s was deleted or replaced", local->folder,
+                             files_name(file));
+    }
+    return 0;
+}
+
 static int make_folders(struct local *local)
 {
-    struct path path = path_of(local, "");
+    struct path path = files_folder(local->folder);
     for (char *slash = strchr(path.text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (mkdir(path.text, 0700) == 0)
@@ -116,10 +58,9 @@ static int make_folders(struct local *local)
 
 static void remove_made_folders(const struct local *local)
 {
-    struct path path = path_of(local, "");
+    struct path path = files_folder(local->folder);
     char *slash;
-    while (local->made_from && (slash = strrchr(path.text, '/')) &&
-           slash >= path.text + local->made_from) {
+    while ((slash = strrchr(path.text, '/')) && slash >= path.text + local->made_from) {
         *slash = '\0';
         rmdir(path.text); /* fails if another has put something there */
     }
@@ -131,7 +72,7 @@ static int lock_for_set_up(struct local *local)
     int rc = -ENOENT;
     for (int tries = 0; rc == -ENOENT && tries < SET_UP_TRIES; tries++) {
         rc = make_folders(local);
-        rc = rc < 0 ? rc : open_and_lock(local, F_WRLCK, SET_UP_BYTE);
+        rc = rc < 0 ? rc : locks_open_for_set_up(local->folder);
         struct stat info;
         if (rc >= 0 && fstat(rc, &info) == 0 && info.st_nlink == 0) {
             close(rc);
@@ -141,12 +82,21 @@ static int lock_for_set_up(struct local *local)
     return rc;
 }
 
-/* SQLite gives its other files the mode of the database. mknod() opens no descriptor, whose
+/* A log and an index that have outlived their database must not pass for those of a new one.
+ * SQLite gives its other files the mode of the database. mknod() opens no descriptor, whose
  * closing would drop the locks of other connections in this process. */
-static int make_private_file(const char *path, bool *made)
+static int make_database(struct local *local, const char *path)
 {
-    *made = mknod(path, S_IFREG | 0600, 0) == 0;
-    return *made || errno == EEXIST ? 0 : -errno;
+    struct stat info;
+    local->made = lstat(path, &info) < 0 && errno == ENOENT;
+    if (!local->made)
+        return 0;
+    files_remove(local->folder, FILE_LOG);
+    files_remove(local->folder, FILE_INDEX);
+    if (mknod(path, S_IFREG | 0600, 0) == 0)
+        return 0;
+    local->made = errno != EEXIST;
+    return local->made ? -errno : 0;
 }
 
 static void open_handle(struct database *db, const char *path, int flags, const char *vfs)
@@ -183,36 +133,42 @@ static void configure_writing(struct local *local)
     database_script(&local->db, script);
 }
 
+/* After a failure the lock for set-up is kept, so that what was made is still ours to remove. */
 static int connect_to_write(struct local *local)
 {
     struct database *db = &local->db;
-    struct path path = path_of(local, DATABASE_FILE);
+    struct path path = files_path(local->folder, FILE_DATABASE);
     int lock = local->lock = lock_for_set_up(local);
-    int rc = lock < 0 ? lock : make_private_file(path.text, &local->made);
-    if (rc == 0 && lock_byte(lock, F_OFD_SETLK, F_RDLCK, OPEN_BYTE) < 0)
-        rc = -errno;
-    if (rc == 0) {
-        open_handle(db, path.text, SQLITE_OPEN_READWRITE, NULL);
-        rc = check_schema(db, ACCESS_READ);
-        if (rc == -ENOENT)
-            database_script(db, "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL");
-        if (rc == 0 || rc == -ENOENT || rc == -EPROTONOSUPPORT) {
-            configure_writing(local);
-            rc = check_schema(db, ACCESS_WRITE);
-        }
-    } else {
-        error_write(db->err, "cannot write a store in %s: %s", local->folder, strerror(-rc));
+    int rc = lock < 0 ? lock : make_database(local, path.text);
+    if (rc == 0)
+        rc = locks_join_writers(lock);
+    if (rc < 0)
+        return error_set(db->err, rc, "cannot write a store in %s: %s", local->folder,
+                         locks_explain(rc));
+
+    open_handle(db, path.text, SQLITE_OPEN_READWRITE, NULL);
+    rc = check_schema(db, ACCESS_READ);
+    if (rc == -ENOENT)
+        database_script(db, "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL");
+    if (rc == 0 || rc == -ENOENT || rc == -EPROTONOSUPPORT) {
+        configure_writing(local);
+        rc = check_schema(db, ACCESS_WRITE);
     }
-    if (lock >= 0)
-        lock_byte(lock, F_OFD_SETLK, F_UNLCK, SET_UP_BYTE);
-    return rc;
+    if (rc < 0)
+        return rc;
+    for (enum store_file file = FILE_DATABASE; file < STORE_FILES; file++)
+        local->files[file] = files_identify(local->folder, file);
+    local->connected = true;
+    locks_end_set_up(lock);
+    return 0;
 }
 
 /* A copy without its index of the log, in a folder where none can be made, has no writer. SQLite
  * reads it when told not to lock, and to keep that index in memory. */
 static int connect_to_copy(struct local *local)
 {
-    struct path log = path_of(local, DATABASE_FILE "-wal"), path = path_of(local, DATABASE_FILE);
+    struct path log = files_path(local->folder, FILE_LOG),
+                path = files_path(local->folder, FILE_DATABASE);
     bool has_log = access(log.text, F_OK) == 0;
     struct buffer uri = {0};
     buffer_puts(&uri, "file:");
@@ -230,7 +186,8 @@ static int connect_to_copy(struct local *local)
 static int connect_to_read(struct local *local)
 {
     struct database *db = &local->db;
-    struct path path = path_of(local, DATABASE_FILE), index = path_of(local, DATABASE_FILE "-shm");
+    struct path path = files_path(local->folder, FILE_DATABASE),
+                index = files_path(local->folder, FILE_INDEX);
     if (faccessat(AT_FDCWD, path.text, R_OK, AT_EACCESS) < 0) {
         if (errno == ENOENT)
             return error_set(db->err, -ENOENT, "there is no store in %s", local->folder);
@@ -260,29 +217,46 @@ int folder_connect(struct local *local, struct error *err)
     return local->writable ? connect_to_write(local) : connect_to_read(local);
 }
 
-/* If so, no other can open it to write until the lock's descriptor is closed. */
+static bool still_has(const struct local *local, enum store_file file)
+{
+    return files_is_same(local->folder, file, local->files[file]);
+}
+
+/* If so, no other can open it to write until the lock's descriptor is closed. With no other writer,
+ * an import that is not visible has failed. */
 static bool is_alone_and_empty(struct local *local)
 {
-    if (lock_byte(local->lock, F_OFD_SETLKW, F_WRLCK, SET_UP_BYTE) < 0 ||
-        lock_byte(local->lock, F_OFD_SETLK, F_WRLCK, OPEN_BYTE) < 0)
+    if (locks_begin_set_up(local->lock) < 0 || !locks_shut_out_writers(local->lock) ||
+        folder_check(local, NULL) < 0)
         return false;
     database_begin(&local->db, ACCESS_READ, NULL);
-    int64_t recordings = database_pragma(&local->db, "SELECT count(*) FROM recordings");
-    return database_end(&local->db) == 0 && recordings == 0;
+    int64_t count = database_pragma(&local->db, "SELECT count(*) FROM recordings WHERE visible");
+    return database_end(&local->db) == 0 && count == 0;
+}
+
+/* When a database and its log have been parted, the database gets what the log holds, wherever
+ * either now is. What is left of the log goes, or it would be applied to the wrong database. */
+static void retire_log(struct local *local)
+{
+    sqlite3_busy_timeout(local->db.handle, TRIM_TIMEOUT_MS);
+    sqlite3_wal_checkpoint_v2(local->db.handle, NULL, SQLITE_CHECKPOINT_FULL, NULL, NULL);
+    locks_begin_set_up(local->lock);
+    if (still_has(local, FILE_LOG))
+        files_remove(local->folder, FILE_LOG);
+    if (still_has(local, FILE_INDEX))
+        files_remove(local->folder, FILE_INDEX);
 }
 
 void folder_disconnect(struct local *local)
 {
-    static const char *const files[] = {DATABASE_FILE, DATABASE_FILE "-wal", DATABASE_FILE "-shm",
-                                        LOCK_FILE};
+    if (local->connected && !(still_has(local, FILE_DATABASE) && still_has(local, FILE_LOG)))
+        retire_log(local);
     bool unwanted =
-        local->made && !local->is_spool && local->db.handle && is_alone_and_empty(local);
+        local->made && (!local->connected || (!local->is_spool && is_alone_and_empty(local)));
     database_close(&local->db);
-    for (size_t i = 0; unwanted && i < COUNT_OF(files); i++) {
-        struct path path = path_of(local, files[i]);
-        unlink(path.text);
-    }
-    if (unwanted)
+    for (enum store_file file = 0; unwanted && file < STORE_FILES; file++)
+        files_remove(local->folder, file);
+    if (local->made_from && (unwanted || local->lock < 0))
         remove_made_folders(local);
     if (local->lock >= 0)
         close(local->lock);

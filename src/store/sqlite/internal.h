@@ -9,6 +9,7 @@
 #include "store/rows/block.h"
 #include "store/settings.h"
 #include "store/sqlite/database.h"
+#include "store/sqlite/files.h"
 #include "store/sqlite/local.h"
 
 struct local {
@@ -18,8 +19,10 @@ struct local {
     bool is_spool;
     bool writable;    /* and only then are the fields below set */
     int lock;         /* the lock file, or negative */
-    bool made;        /* this handle made the database */
+    bool made;        /* this handle found no database, and set out to make one */
     size_t made_from; /* the length of the path of the first folder that it made, or 0 */
+    bool connected;   /* to these files */
+    struct file_identity files[STORE_FILES];
     struct retention retention;
     struct block_encoder *encoder;
     struct buffer encoded;
@@ -49,12 +52,12 @@ int folder_connect(struct local *local, struct error *err);
  */
 void folder_disconnect(struct local *local);
 
-/* A writer claims its recording until it closes the descriptor or dies. Negative after a failure,
- * and for a scratch store. */
-int folder_claim(struct local *local, int64_t recording);
-bool folder_is_claimed(const struct local *local, int64_t recording);
+/* -ESTALE if the folder no longer holds the files that this writer has open. */
+int folder_check(const struct local *local, struct error *err);
 
-/* Outside a transaction: empties the write-ahead log, if readers let it, when it is too large. */
+/* Outside a transaction: empty the write-ahead log, if readers let them; the second only when it
+ * is too large. */
+void folder_empty_log(struct local *local);
 void folder_trim_log(struct local *local);
 int64_t folder_log_allowance_bytes(const struct local *local);
 

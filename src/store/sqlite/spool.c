@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "store/rows/signals.h"
+#include "store/sqlite/locks.h"
 #include "store/sqlite/scan.h"
 
 enum { MARKS_MAX = 512, MARKS_PER_RUN = 8, MARK_OF_EVENT = -1 };
@@ -75,7 +76,7 @@ static bool choose_recording(struct collection *collection, struct local *local,
                                0);
     with_text(rows, 1, own);
     while (database_next(db, rows)) {
-        if (!own && folder_is_claimed(local, column_number(rows, 0)))
+        if (!own && locks_is_claimed(local->folder, column_number(rows, 0)))
             continue;
         collection->recording = catalog_find(db, column_text(rows, 1));
         collection->spooled.origin = (uint64_t)column_number(rows, 2);

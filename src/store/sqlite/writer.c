@@ -5,8 +5,28 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/text.h"
+#include "store/sqlite/locks.h"
+
 /* At most so many transactions of each kind of upkeep make one call of store_maintain(). */
 enum { PIECES_PER_CALL = 16 };
+
+/* Writes to files that have left the folder would succeed, and be seen by nobody. */
+static void begin_writing(struct local *local, struct error *err)
+{
+    database_check(&local->db, folder_check(local, err));
+    database_begin(&local->db, ACCESS_WRITE, err);
+}
+
+static int claim(struct local *local, int64_t recording)
+{
+    if (!local->folder || local->db.rc != 0)
+        return -1;
+    int fd = locks_claim(local->folder, recording);
+    if (fd < 0)
+        database_fail(&local->db, fd, locks_explain(fd));
+    return fd;
+}
 
 int local_writer_open(struct store *store, const struct recording *recording, struct names *kernels,
                       struct names *series, struct store_writer **out, struct error *err)
@@ -17,20 +37,24 @@ int local_writer_open(struct store *store, const struct recording *recording, st
     struct local_writer *writer = calloc(1, sizeof(*writer));
     if (!writer)
         return error_set(err, -ENOMEM, "no memory to write a recording");
-    *writer = (struct local_writer){
-        .writer = {store->backend}, .local = local, .kernels = kernels, .series = series};
+    *writer = (struct local_writer){.writer = {store->backend},
+                                    .local = local,
+                                    .kernels = kernels,
+                                    .series = series,
+                                    .spare = -1};
 
-    database_begin(&local->db, ACCESS_WRITE, err);
+    begin_writing(local, err);
     if (local->folder)
         expire_abandoned_imports(local);
     writer->recording = catalog_put_recording(&local->db, recording);
     spool_note_change(local, writer->recording);
-    writer->claim = folder_claim(local, writer->recording);
+    writer->claim = claim(local, writer->recording);
     int rc = database_end(&local->db);
     if (rc < 0) {
         local_writer_close(&writer->writer);
         return rc;
     }
+    text_copy(writer->name, sizeof(writer->name), recording->id);
     writer->imported = recording->imported;
     *out = &writer->writer;
     return 0;
@@ -45,14 +69,35 @@ static void forget_names(struct local_writer *writer)
     writer->kernel_numbers.capacity = writer->series_places.capacity = 0;
 }
 
+/* Files that were overwritten in place are still the same files. They show by holding less of our
+ * recording than they did, or another under its number. Gives the recording's end. */
+static int64_t check_recording(struct local_writer *writer)
+{
+    struct database *db = &writer->local->db;
+    sqlite3_stmt *find = QUERY(db,
+                               "SELECT coalesce(to_ns, 0) FROM recordings"
+                               " WHERE id = ?1 AND name = ?2",
+                               writer->recording);
+    int64_t to_ns = database_number(db, with_text(find, 2, writer->name), -1);
+    if (to_ns < writer->stored_to_ns)
+        database_fail(db, -ESTALE, "its contents were deleted or replaced");
+    return to_ns;
+}
+
 int local_append(struct store_writer *store_writer, const struct batch *batch, struct error *err)
 {
     struct local_writer *writer = (struct local_writer *)store_writer;
-    database_begin(&writer->local->db, ACCESS_WRITE, err);
+    if (writer->imported && writer->local->folder && writer->spare < 0 && !writer->stored_to_ns)
+        writer->spare = files_set_room_aside(writer->local->folder);
+    begin_writing(writer->local, err);
+    check_recording(writer);
     writer_put_batch(writer, batch);
+    int64_t to_ns = check_recording(writer);
     int rc = database_end(&writer->local->db);
     if (rc < 0)
         forget_names(writer);
+    else
+        writer->stored_to_ns = to_ns;
     return rc;
 }
 
@@ -62,7 +107,7 @@ static int repeat(struct local *local, bool (*piece)(struct local *, int64_t), i
 {
     int rc = 0;
     for (bool more = true; more && rc == 0 && most > 0; most--) {
-        database_begin(&local->db, ACCESS_WRITE, err);
+        begin_writing(local, err);
         more = piece(local, argument);
         rc = database_end(&local->db);
     }
@@ -78,7 +123,7 @@ int local_maintain(struct store_writer *store_writer, int64_t now_ns, struct err
 {
     struct local *local = ((struct local_writer *)store_writer)->local;
     int rc = repeat(local, seal_due, now_ns, PIECES_PER_CALL, err);
-    if (!local->folder)
+    if (!local->folder || rc == -ESTALE)
         return rc;
     /* On a full disk sealing fails, and deleting is what helps. */
     rc = first_failure(rc, repeat(local, expire_by_age, now_ns, PIECES_PER_CALL, rc ? NULL : err));
@@ -94,7 +139,7 @@ int local_writer_finish(struct store_writer *store_writer, struct error *err)
     int rc = repeat(local, seal_recording, writer->recording, SIZE_MAX, err);
     if (rc < 0)
         return rc;
-    database_begin(&local->db, ACCESS_WRITE, err);
+    begin_writing(local, err);
     RUN(&local->db, "UPDATE recordings SET visible = 1 WHERE id = ?1", writer->recording);
     rc = database_end(&local->db);
     writer->finished |= rc == 0;
@@ -110,16 +155,28 @@ int local_writer_finish(struct store_writer *store_writer, struct error *err)
     return 0;
 }
 
+/* It may have filled the disk, so its room goes back to the file system. If there is none even to
+ * delete it, the next writer finds it abandoned. */
+static void undo_import(struct local_writer *writer)
+{
+    struct local *local = writer->local;
+    begin_writing(local, NULL);
+    RUN(&local->db, "DELETE FROM recordings WHERE id = ?1 AND NOT visible", writer->recording);
+    if (database_end(&local->db) < 0 || !local->folder || !writer->stored_to_ns)
+        return;
+    begin_writing(local, NULL);
+    database_script(&local->db, "PRAGMA incremental_vacuum");
+    if (database_end(&local->db) == 0)
+        folder_empty_log(local);
+}
+
 void local_writer_close(struct store_writer *store_writer)
 {
     struct local_writer *writer = (struct local_writer *)store_writer;
-    struct database *db = &writer->local->db;
-    if (writer->imported && !writer->finished) {
-        /* If this fails, the next writer finds the import abandoned. */
-        database_begin(db, ACCESS_WRITE, NULL);
-        RUN(db, "DELETE FROM recordings WHERE id = ?1 AND NOT visible", writer->recording);
-        database_end(db);
-    }
+    if (writer->spare >= 0)
+        close(writer->spare);
+    if (writer->imported && !writer->finished)
+        undo_import(writer);
     if (writer->claim >= 0)
         close(writer->claim);
     forget_names(writer);

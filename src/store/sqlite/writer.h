@@ -7,7 +7,10 @@ struct local_writer {
     struct store_writer writer;
     struct local *local;
     int64_t recording;
-    int claim; /* see folder_claim() */
+    char name[RECORDING_ID_SIZE];
+    int64_t stored_to_ns; /* the recording's end, as this writer last saw it in the store */
+    int claim;            /* see locks_claim() */
+    int spare;            /* an import's room to undo itself in, or negative */
     bool imported, finished;
 
     struct names *kernels, *series;

@@ -359,6 +359,37 @@ TEST(a_store_that_could_not_be_made_is_made_later)
     }
 }
 
+static int import_one_batch(struct fixture *fixture)
+{
+    struct model *model = &fixture->model;
+    model->recordings[0].imported = true;
+    struct batch batch = {0};
+    model_invent(model, MINUTE, &batch);
+    int rc = store_open(fixture->folder, STORE_WRITE, &fixture->store, NULL);
+    if (rc == 0)
+        rc = store_writer_open(fixture->store, &model->recordings[0], model->kernels, model->series,
+                               &fixture->writer, NULL);
+    if (rc == 0)
+        rc = store_append(fixture->writer, &batch, NULL);
+    if (rc == 0)
+        rc = store_writer_finish(fixture->writer, NULL);
+    batch_clear(&batch);
+    return rc;
+}
+
+TEST(an_import_that_meets_a_full_disk_at_any_write_makes_no_store)
+{
+    for (int nth = 0, rc = -1; rc != 0; nth += 1 + nth / 16) {
+        struct fixture fixture;
+        prepare(&fixture);
+        fill_disk_after((unsigned)nth);
+        rc = import_one_batch(&fixture);
+        end(&fixture);
+        assert_true(free_disk() || nth > 50);
+        assert_int_equal(access(dirname(fixture.folder), F_OK), rc == 0 ? 0 : -1);
+    }
+}
+
 TEST(an_empty_store_goes_with_its_maker_unless_another_has_it_open)
 {
     struct fixture fixture;
@@ -376,6 +407,26 @@ TEST(an_empty_store_goes_with_its_maker_unless_another_has_it_open)
     start_reading(&fixture);
     assert_int_equal(strides_stored(&fixture), 1);
     end(&fixture);
+}
+
+TEST(a_writer_notices_that_its_store_was_overwritten_in_place)
+{
+    static const char *const changes[] = {
+        "DELETE FROM recordings", "UPDATE recordings SET name = 'another'",
+        "UPDATE recordings SET to_ns = to_ns - 1", /* an earlier copy */
+    };
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        struct fixture fixture;
+        prepare(&fixture);
+        start_writing(&fixture);
+        append_stride(&fixture, 0);
+        sql(&fixture, changes[i]);
+        struct batch batch = {0};
+        model_invent(&fixture.model, MINUTE, &batch);
+        assert_int_equal(store_append(fixture.writer, &batch, NULL), -ESTALE);
+        batch_clear(&batch);
+        end(&fixture);
+    }
 }
 
 TEST(the_size_cap_takes_the_oldest_fine_data_and_keeps_the_totals)
@@ -523,7 +574,9 @@ int main(void)
         cmocka_unit_test(another_user_reads_a_folder_that_cannot_be_written),
         cmocka_unit_test(a_full_disk_at_any_write_loses_only_that_append),
         cmocka_unit_test(a_store_that_could_not_be_made_is_made_later),
+        cmocka_unit_test(an_import_that_meets_a_full_disk_at_any_write_makes_no_store),
         cmocka_unit_test(an_empty_store_goes_with_its_maker_unless_another_has_it_open),
+        cmocka_unit_test(a_writer_notices_that_its_store_was_overwritten_in_place),
         cmocka_unit_test(the_size_cap_takes_the_oldest_fine_data_and_keeps_the_totals),
         cmocka_unit_test(a_flood_of_events_stays_under_the_cap),
         cmocka_unit_test(retention_follows_the_environment),
