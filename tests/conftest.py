@@ -1,4 +1,5 @@
 import signal
+import subprocess
 
 import pytest
 from harness import Warpwatch
@@ -15,6 +16,21 @@ def warpwatch(tmp_path):
 @pytest.fixture
 def probe(warpwatch, tmp_path):
     return Prober(warpwatch, tmp_path)
+
+
+@pytest.fixture
+def small_disk(warpwatch):
+    """Mounts a small file system as the store for warpwatch alone. Gives our way into it."""
+    warpwatch.store.mkdir()
+    script = 'mount -t tmpfs -o size=8m tmpfs "$0" && echo mounted && read x'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, warpwatch.store]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("mount namespaces are not allowed here")
+        enter = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
+        plain = warpwatch.command
+        warpwatch.command = lambda *args: enter + plain(*args)
+        yield f"/proc/{holder.pid}/root{warpwatch.store}"
 
 
 @pytest.fixture(autouse=True)

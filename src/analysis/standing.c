@@ -34,6 +34,16 @@ void standing_add_notice(struct batch *batch, enum standing_change change, int32
                                            .detail = sentence});
 }
 
+enum standing_change standing_change_of(const struct event *event)
+{
+    if (event->kind == EVENT_NOT_RECORDED)
+        return STANDING_BEGINS;
+    bool ours = event->kind == EVENT_NOTICE && strcmp(event->subject, RECORDER_NOTICE_SUBJECT) == 0;
+    return !ours || !event->code            ? STANDING_UNCHANGED
+           : event->code == STANDING_BEGINS ? STANDING_BEGINS
+                                            : STANDING_ENDS;
+}
+
 static void end_limit(struct limits *limits, size_t recording, int32_t pid)
 {
     size_t kept = 0;
@@ -54,9 +64,7 @@ static int follow(void *context, size_t recording, const struct event *event)
 {
     struct limits *limits = context;
     const struct scope *scope = limits->scope;
-    int64_t change = event->kind == EVENT_NOT_RECORDED                      ? STANDING_BEGINS
-                     : strcmp(event->subject, RECORDER_NOTICE_SUBJECT) == 0 ? event->code
-                                                                            : 0;
+    enum standing_change change = standing_change_of(event);
     if (!change ||
         scope->selection.recordings.items[recording]->span.to_ns <= scope->window.from_ns)
         return 0;

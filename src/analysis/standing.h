@@ -12,6 +12,8 @@ enum standing_change { STANDING_UNCHANGED, STANDING_BEGINS, STANDING_ENDS };
 void standing_add_notice(struct batch *batch, enum standing_change change, int32_t pid,
                          const char *sentence);
 
+enum standing_change standing_change_of(const struct event *event);
+
 /* Visits the events that began the limits which stand at the window's start, oldest first. */
 int standing_read(const struct scope *scope, event_visitor *visit, void *context,
                   struct error *err);

@@ -6,12 +6,13 @@ import ssl
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
 from fleet_servers import Embedded, Unreliable, serving
 from harness import BUILD, ROOT, shared
-from running import use_standin_gpu
+from running import decode, started, use_standin_gpu, wait_for_kernels_after
 from traces import START_S, decode_loop, write_trace
 
 sys.path.append(str(ROOT / "bench"))
@@ -91,6 +92,21 @@ def test_the_next_run_delivers_what_an_outage_left_in_the_spool(clickhouse, run)
     both = [a + b for a, b in zip(totals(first), totals(second), strict=True)]
     assert min(both) > 0
     assert totals(run("bench_fleet", "totals", clickhouse.url)) == both
+
+
+def test_a_recording_goes_on_when_its_spool_is_deleted(clickhouse, warpwatch, tmp_path):
+    use_standin_gpu(warpwatch)
+    warpwatch.env |= {
+        "WARPWATCH_STORE": clickhouse.url,
+        "WARPWATCH_SPOOL": str(tmp_path / "spool"),
+        "WARPWATCH_CLICKHOUSE_INTERVAL": "200ms",
+    }
+    with started(warpwatch, "run", "--", *decode("seconds=600")) as run:
+        wait_for_kernels_after(warpwatch, time.time())
+        (tmp_path / "spool").rename(tmp_path / "gone")
+        assert any("deleted or replaced" in line for line in run.stderr)
+        wait_for_kernels_after(warpwatch, time.time())
+        assert warpwatch.json("recordings")["count"] == 1
 
 
 def test_a_server_that_hangs_does_not_hold_up_appends(warpwatch):

@@ -287,21 +287,6 @@ def test_after_a_long_stop_the_loss_is_counted_and_recording_resumes(warpwatch):
         assert report(warpwatch)["coverage"]["lost_records"] > 0
 
 
-@pytest.fixture
-def small_disk(warpwatch):
-    """Mounts a small file system as the store for warpwatch alone. Gives our way into it."""
-    warpwatch.store.mkdir()
-    script = 'mount -t tmpfs -o size=8m tmpfs "$0" && echo mounted && read x'
-    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, warpwatch.store]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        if not holder.stdout.readline():
-            pytest.skip("mount namespaces are not allowed here")
-        enter = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
-        plain = warpwatch.command
-        warpwatch.command = lambda *args: enter + plain(*args)
-        yield f"/proc/{holder.pid}/root{warpwatch.store}"
-
-
 def test_a_full_disk_is_logged_once_and_recording_resumes(warpwatch, small_disk):
     with started(warpwatch, "run", "--", *decode(FOREVER)) as run:
         wait_for_kernels_after(warpwatch, time.time())

@@ -108,6 +108,13 @@ static void record_until_shut(struct recorder *recorder, int channel)
     }
 }
 
+/* A lock passes, and the writer keeps trying. */
+static int open_unless_locked(struct writer *writer, struct error *err)
+{
+    int rc = writer_open(writer, err);
+    return rc == -EBUSY ? 0 : rc;
+}
+
 static int start(struct recorder *recorder, bool first, struct error *err)
 {
     const struct recorder_config *config = recorder->config;
@@ -120,7 +127,7 @@ static int start(struct recorder *recorder, bool first, struct error *err)
     if (rc == 0)
         rc = sources_start_rings(&recorder->sources, config, &recorder->queue.sink, err);
     if (rc == 0 && first)
-        rc = writer_open(&recorder->writer, err);
+        rc = open_unless_locked(&recorder->writer, err);
     if (rc == 0)
         rc = writer_start(&recorder->writer, err);
     if (rc < 0)

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
+#include "analysis/standing.h"
 #include "base/log.h"
+#include "cli/recorder/preamble.h"
 
 #define APPEND_PERIOD_NS (500 * NS_PER_MS)
 #define UPKEEP_PERIOD_NS (5 * NS_PER_S)
@@ -29,6 +31,8 @@ static void log_change(bool *fails, int rc, const char *job, const struct error 
 static int append_unwritten(struct writer *writer, struct error *err)
 {
     int rc = store_append(writer->out, &writer->unwritten, err);
+    if (rc == 0)
+        preamble_note(&writer->preamble, &writer->unwritten);
     bool hopeless = rc == -EINVAL || rc == -E2BIG;
     /* Tracks and labels get a try of their own before they too are given up. */
     if (rc == 0 || (hopeless && !queue_shed(writer->queue, &writer->unwritten)))
@@ -36,7 +40,7 @@ static int append_unwritten(struct writer *writer, struct error *err)
     return rc;
 }
 
-static int append(struct writer *writer, struct error *err)
+static int append_all(struct writer *writer, struct error *err)
 {
     int rc = writer_open(writer, err);
     if (rc == 0 && !batch_is_empty(&writer->unwritten))
@@ -47,6 +51,34 @@ static int append(struct writer *writer, struct error *err)
     return batch_is_empty(&writer->unwritten) ? 0 : append_unwritten(writer, err);
 }
 
+static void close_store(struct writer *writer)
+{
+    store_writer_close(writer->out);
+    store_close(writer->store);
+    writer->out = NULL;
+    writer->store = NULL;
+}
+
+/* The next append opens whatever is in the store's place, or makes a new one. */
+static void leave_lost_store(struct writer *writer, const struct error *cause)
+{
+    close_store(writer);
+    log_line("%s; the recording goes on there, but its past may be lost", cause->text);
+    preamble_restate(&writer->preamble, &writer->unwritten);
+    standing_add_notice(&writer->unwritten, STANDING_UNCHANGED, 0,
+                        "The store was deleted or replaced; what it held may be missing.");
+    writer->unwritten.failed = false; /* or the store would refuse it for ever */
+}
+
+static int append(struct writer *writer, struct error *err)
+{
+    int rc = append_all(writer, err);
+    if (rc != -ESTALE)
+        return rc;
+    leave_lost_store(writer, err);
+    return append_all(writer, err);
+}
+
 static int64_t tick(void *context)
 {
     struct writer *writer = context;
@@ -55,7 +87,7 @@ static int64_t tick(void *context)
     if (writer->out && clock_monotonic_ns() >= writer->upkeep_due_ns) {
         /* Also while appends fail: retention may be what makes room. */
         int rc = store_maintain(writer->out, clock_timeline_ns(), &err);
-        if (!writer->append_fails)
+        if (!writer->append_fails && rc != -ESTALE) /* the next append deals with that */
             log_change(&writer->upkeep_fails, rc, "tidy the store", &err);
         writer->upkeep_due_ns = clock_monotonic_ns() + UPKEEP_PERIOD_NS;
     }
@@ -80,6 +112,6 @@ void writer_stop(struct writer *writer)
             log_line("cannot finish the recording: %s", err.text);
     }
     batch_clear(&writer->unwritten);
-    store_writer_close(writer->out);
-    store_close(writer->store);
+    batch_clear(&writer->preamble);
+    close_store(writer);
 }

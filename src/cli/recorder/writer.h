@@ -1,5 +1,6 @@
 /* The one thread of a recorder that touches the store. It empties the queue twice a second. What
- * the store refuses for now is tried again, while the queue takes the rest up to its limit. */
+ * the store refuses for now is tried again, while the queue takes the rest up to its limit. A store
+ * that is deleted or replaced is opened anew. */
 #pragma once
 
 #include "base/ticker.h"
@@ -14,7 +15,7 @@ struct writer {
 
     struct store *store;
     struct store_writer *out;
-    struct batch unwritten;
+    struct batch unwritten, preamble;
     bool append_fails, upkeep_fails;
     int64_t upkeep_due_ns;
     struct ticker ticker;
