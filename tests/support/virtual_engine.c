@@ -185,17 +185,28 @@ static void add_truth(struct engine *engine, int kernel, int64_t duration_ns)
     engine->truth[kernel].count++;
 }
 
-struct window engine_launch(struct engine *engine, struct work work)
+static struct window launch_as(struct engine *engine, enum wire_type type, struct work work,
+                               uint64_t size)
 {
     if (work.timed)
         calibrate_once(engine);
     add_truth(engine, work.kernel, work.duration_ns);
     struct wire_launch launch = {.name = engine->names[work.kernel],
                                  .site = 1 + work.site * ENGINE_KERNELS + (uint32_t)work.kernel,
-                                 .size = wire_size_class(64)};
-    return submit(
-        engine, (struct wire_record){.type = WIRE_KERNEL, .stream = work.stream, .launch = launch},
-        work.duration_ns, work.timed);
+                                 .size = wire_size_class(size)};
+    return submit(engine,
+                  (struct wire_record){.type = type, .stream = work.stream, .launch = launch},
+                  work.duration_ns, work.timed);
+}
+
+struct window engine_launch(struct engine *engine, struct work work)
+{
+    return launch_as(engine, WIRE_KERNEL, work, 64);
+}
+
+void engine_copy(struct engine *engine, struct work work, uint64_t bytes)
+{
+    launch_as(engine, WIRE_COPY, work, bytes);
 }
 
 void engine_launch_graph(struct engine *engine, const int *kernels, const int64_t *durations_ns,

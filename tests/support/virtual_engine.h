@@ -57,6 +57,9 @@ struct work {
 /* Returns when it will run. */
 struct window engine_launch(struct engine *engine, struct work work);
 
+/* A copy from pinned memory, which goes by the name of the work's kernel. */
+void engine_copy(struct engine *engine, struct work work, uint64_t bytes);
+
 /* Launches engine_layout()'s graph on stream 0: plain, timed whole, or as its twin. */
 enum graph_form { GRAPH_PLAIN, GRAPH_TIMED, GRAPH_TWIN };
 void engine_launch_graph(struct engine *engine, const int *kernels, const int64_t *durations_ns,

@@ -93,6 +93,29 @@ TEST(a_site_s_first_sample_counts_unless_it_was_held_up)
     assert_near(time_after_a_warm_up(2, 1, 280 * US, 4 * US), 1000 * 4 * US, 0.3);
 }
 
+/* One copy that is timed, and then 1,000 at another site that never are. All move 25 GB a second.
+ */
+static int64_t time_of_copies_after(int64_t sampled_bytes, int64_t bytes)
+{
+    struct engine *engine = engine_new(false);
+    engine->launch_ns = 5 * MS;
+    int64_t sampled_ns = 1500 + sampled_bytes / 25;
+    engine_copy(engine, (struct work){.duration_ns = sampled_ns, .timed = true}, sampled_bytes);
+    engine_pass(engine, 50 * MS);
+    for (int i = 0; i < 1000; i++)
+        engine_copy(engine, (struct work){.site = 1, .duration_ns = 1500 + bytes / 25}, bytes);
+    engine_finish(engine);
+    int64_t time_ns = engine_kernel(engine, 0).time_ns - sampled_ns;
+    engine_free(engine);
+    return time_ns;
+}
+
+TEST(a_copy_is_not_priced_by_one_of_another_size)
+{
+    assert_near(time_of_copies_after(16 << 20, 256), 1000 * 1510, 0.1);
+    assert_near(time_of_copies_after(512 << 10, 64 << 20), 1000 * 2686 * US, 0.1);
+}
+
 TEST(work_that_its_process_s_end_cuts_short_still_fills_the_time)
 {
     struct engine *engine = engine_new(false);
@@ -427,6 +450,7 @@ int main(void)
         cmocka_unit_test(eager_kernels_get_their_true_times),
         cmocka_unit_test(one_sample_corrects_a_warm_up_s_unless_it_was_held_up),
         cmocka_unit_test(a_site_s_first_sample_counts_unless_it_was_held_up),
+        cmocka_unit_test(a_copy_is_not_priced_by_one_of_another_size),
         cmocka_unit_test(work_that_its_process_s_end_cuts_short_still_fills_the_time),
         cmocka_unit_test(launches_that_share_a_time_are_spread_out_again),
         cmocka_unit_test(time_lost_to_the_host_is_neither_busy_nor_queued),

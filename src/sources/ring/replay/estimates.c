@@ -52,7 +52,7 @@ static uint32_t key_of(const struct launch_kind *kind, enum level level)
 
 static enum level level_count(const struct launch_kind *kind)
 {
-    return kind->kernel == NO_KERNEL ? LEVEL_SIZE : LEVELS;
+    return kind->kernel == NO_KERNEL || kind->transfer ? LEVEL_SIZE : LEVELS;
 }
 
 static struct entry *find(struct estimates *estimates, uint32_t key)

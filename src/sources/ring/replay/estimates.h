@@ -11,6 +11,7 @@ struct launch_kind {
     uint32_t kernel; /* NO_KERNEL for a graph, which has only its site */
     uint16_t size;
     uint8_t device;
+    bool transfer; /* a copy or fill, whose time is told better by its size than by other sizes' */
 };
 
 struct estimate {

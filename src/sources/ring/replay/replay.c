@@ -175,6 +175,7 @@ static void add_launch(struct replay *replay, struct queue *queue, const struct 
     op->layout = layout;
     op->kind.site = launch->site;
     op->kind.size = launch->size;
+    op->kind.transfer = record->type == WIRE_COPY || record->type == WIRE_FILL;
     if (op_is_work(op) && !graph)
         op->kind.kernel = dictionary_kernel(replay->dictionary, launch->name);
     op->flags = launch->flags & ~WIRE_TWIN;

@@ -34,7 +34,7 @@ static void price_untimed(struct replay *replay, struct op *op)
         op->type == WIRE_GRAPH ? profiles_get(replay->profiles, op->kind.site, 0) : NULL;
     if (profile) {
         op->time = (struct estimate){profile->length_ns, profile->length_ns / 4};
-    } else if (op->type == WIRE_COPY || op->type == WIRE_FILL) {
+    } else if (op->kind.transfer) {
         float rate = op->flags & WIRE_ON_DEVICE  ? DEVICE_RATE
                      : op->flags & WIRE_BLOCKING ? PAGEABLE_RATE
                                                  : PINNED_RATE;
