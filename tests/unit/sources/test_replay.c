@@ -93,6 +93,58 @@ TEST(a_site_s_first_sample_counts_unless_it_was_held_up)
     assert_near(time_after_a_warm_up(2, 1, 280 * US, 4 * US), 1000 * 4 * US, 0.3);
 }
 
+/* A prefill of 32 layers after one of a fortieth the size, with the same matmul in the same grid.
+ */
+TEST(a_sample_that_looks_held_up_counts_if_a_pin_bears_it_out)
+{
+    struct engine *engine = engine_new(false);
+    for (int i = 0; i < 4; i++)
+        engine_launch(engine, (struct work){.duration_ns = 55 * US, .timed = true});
+    engine_synchronize(engine, 0);
+    for (int i = 0; i < 32; i++) {
+        engine_launch(engine, (struct work){0, 0, 1, 2200 * US, i == 0});
+        engine_launch(engine, (struct work){0, 1, 1, 200 * US, i == 0});
+    }
+    engine_synchronize(engine, 0);
+    engine_finish(engine);
+    assert_truth(engine, 0.03);
+    engine_free(engine);
+}
+
+TEST(a_sample_that_looks_held_up_takes_nothing_from_a_small_shortfall)
+{
+    struct engine *engine = engine_new(false);
+    for (int i = 0; i < 4; i++)
+        engine_launch(engine, (struct work){.duration_ns = 55 * US, .timed = true});
+    engine_launch(engine, (struct work){.duration_ns = 2200 * US, .timed = true});
+    engine_launch(engine, (struct work){.kernel = 1, .duration_ns = 2000 * US, .timed = true});
+    for (int i = 0; i < 32; i++) {
+        engine_launch(engine, (struct work){.duration_ns = 55 * US});
+        engine_launch(engine, (struct work){.kernel = 1, .duration_ns = 2200 * US});
+    }
+    engine_synchronize(engine, 0);
+    engine_finish(engine);
+    assert_truth(engine, 0.15);
+    engine_free(engine);
+}
+
+/* Its first samples are from a time when other processes shared the GPU. */
+TEST(two_samples_that_agree_replace_scattered_ones)
+{
+    struct engine *engine = engine_new(false);
+    engine->launch_ns = 20 * MS;
+    static const int64_t sampled_us[] = {5000, 7000, 4000, 9000, 3000,
+                                         8000, 4500, 9500, 2100, 2140};
+    for (size_t i = 0; i < COUNT_OF(sampled_us); i++)
+        engine_launch(engine, (struct work){.duration_ns = sampled_us[i] * US, .timed = true});
+    for (int i = 0; i < 100; i++)
+        engine_launch(engine, (struct work){.duration_ns = 2120 * US});
+    engine_pass(engine, 20 * MS);
+    engine_finish(engine);
+    assert_truth(engine, 0.03);
+    engine_free(engine);
+}
+
 /* One copy that is timed, and then 1,000 at another site that never are. All move 25 GB a second.
  */
 static int64_t time_of_copies_after(int64_t sampled_bytes, int64_t bytes)
@@ -450,6 +502,9 @@ int main(void)
         cmocka_unit_test(eager_kernels_get_their_true_times),
         cmocka_unit_test(one_sample_corrects_a_warm_up_s_unless_it_was_held_up),
         cmocka_unit_test(a_site_s_first_sample_counts_unless_it_was_held_up),
+        cmocka_unit_test(a_sample_that_looks_held_up_counts_if_a_pin_bears_it_out),
+        cmocka_unit_test(a_sample_that_looks_held_up_takes_nothing_from_a_small_shortfall),
+        cmocka_unit_test(two_samples_that_agree_replace_scattered_ones),
         cmocka_unit_test(a_copy_is_not_priced_by_one_of_another_size),
         cmocka_unit_test(work_that_its_process_s_end_cuts_short_still_fills_the_time),
         cmocka_unit_test(launches_that_share_a_time_are_spread_out_again),

@@ -13,6 +13,11 @@ enum { SETS = 8192, WAYS = 4, MEMORY_SAMPLES = 8, FEW_SAMPLES = 4 };
 /* The uses of one kernel at one size seldom differ by more than this factor. */
 #define USES_DIFFER 10
 
+/* Two samples in a row that differ by less than the first share, and lie further from the mean than
+ * the second, are from new conditions. */
+#define AGREEING_SHARE 0.05F
+#define MOVED_SHARE 0.25F
+
 enum level { LEVEL_SITE, LEVEL_SIZE, LEVEL_KERNEL, LEVELS };
 
 /* The least spread of an estimate, as a share of its mean. */
@@ -20,7 +25,7 @@ static const float least_spread[LEVELS] = {0.03F, 0.25F, 1.0F};
 
 struct entry {
     uint32_t key; /* 0 if free */
-    float mean_ns, deviation_ns;
+    float mean_ns, deviation_ns, last_ns;
     uint16_t size;   /* of the last sample */
     uint8_t samples; /* 0 for a preview */
     int8_t strike;   /* the side on which the last sample lay far off, or 0 */
@@ -84,6 +89,13 @@ static void restart(struct entry *entry, float duration_ns)
     entry->strike = 0;
 }
 
+/* Samples from a time when the GPU was shared scatter so widely that no later one lies far off. */
+static bool confirms_a_move(const struct entry *entry, float duration_ns)
+{
+    return fabsf(duration_ns - entry->last_ns) < AGREEING_SHARE * duration_ns &&
+           fabsf(duration_ns - entry->mean_ns) > MOVED_SHARE * entry->mean_ns + HELD_UP_NS;
+}
+
 /* A moving mean in which one sample far off counts for little, and two on one side start afresh.
  * Against only a few, one is enough: those may have been taken cold, or in a warm-up. */
 static void update(struct entry *entry, float duration_ns)
@@ -94,7 +106,7 @@ static void update(struct entry *entry, float duration_ns)
     if (entry->samples == 0 || (side && entry->samples < FEW_SAMPLES && error_ns < HELD_UP_NS)) {
         restart(entry, duration_ns);
         entry->samples = 1;
-    } else if (side && side == entry->strike) {
+    } else if ((side && side == entry->strike) || confirms_a_move(entry, duration_ns)) {
         float moved_ns = fabsf(error_ns);
         restart(entry, duration_ns);
         entry->deviation_ns = fmaxf(entry->deviation_ns, moved_ns / 4);
@@ -106,6 +118,7 @@ static void update(struct entry *entry, float duration_ns)
         entry->deviation_ns += (fabsf(error_ns) - entry->deviation_ns) / (float)entry->samples;
         entry->strike = side;
     }
+    entry->last_ns = duration_ns;
 }
 
 bool looks_held_up(float duration_ns, float usual_ns)
@@ -172,6 +185,9 @@ bool estimates_get(struct estimates *estimates, const struct launch_kind *kind,
         if (level == LEVEL_KERNEL)
             out->mean_ns *= exp2f(fmaxf(fminf((float)(kind->size - entry->size), 32), -32) / 8);
         out->spread_ns = fmaxf(entry->deviation_ns, least_spread[level] * out->mean_ns);
+        bool doubted = level == LEVEL_SITE && entry->strike > 0 &&
+                       entry->last_ns > entry->mean_ns + HELD_UP_NS;
+        out->doubted_ns = doubted ? entry->last_ns : 0;
         return true;
     }
     return false;

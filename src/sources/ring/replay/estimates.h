@@ -16,7 +16,8 @@ struct launch_kind {
 
 struct estimate {
     float mean_ns;
-    float spread_ns; /* how far off it may well be */
+    float spread_ns;  /* how far off it may well be */
+    float doubted_ns; /* the last sample, if that was too long to be believed alone; or 0 */
 };
 
 struct estimates;

@@ -164,17 +164,53 @@ static void stretch(struct replay *replay, struct queue *queue, struct pin pin)
     emit_extra(replay, queue, only ? &culprit : NULL, (struct window){end_ns, pin.time_ns});
 }
 
+/* Swaps each estimate with the sample that it doubts. False if there is none. */
+static bool swap_doubted(struct queue *queue)
+{
+    bool any = false;
+    for (uint64_t position = queue->first; position < queue->simulated; position++) {
+        struct estimate *time = &queue_at(queue, position)->time;
+        if (time->doubted_ns == 0)
+            continue;
+        float spread_ns = time->spread_ns * (time->doubted_ns / time->mean_ns);
+        *time = (struct estimate){time->doubted_ns, spread_ns, time->mean_ns};
+        any = true;
+    }
+    return any;
+}
+
+/* A sample far longer than its kernel's others was held up, or is of far larger work in the same
+ * grid. It is taken for the latter if that explains most of a shortfall. */
+static void weigh_doubted(struct replay *replay, struct queue *queue, int64_t target_ns)
+{
+    if (!swap_doubted(queue))
+        return;
+    int64_t end_ns = run(replay, queue, queue->first, 0).end_ns;
+    if (2 * llabs(target_ns - end_ns) > target_ns - queue->cursor_ns) {
+        swap_doubted(queue);
+        end_ns = run(replay, queue, queue->first, 0).end_ns;
+    }
+    queue->cursor_ns = end_ns;
+}
+
+static bool falls_short(const struct queue *queue, struct pin pin)
+{
+    int64_t idle_ns = pin.since_ns - queue->cursor_ns, delay_ns = pin.time_ns - pin.since_ns;
+    return pin.time_ns - queue->cursor_ns > trust[pin.firmness].ignored_ns &&
+           idle_ns < IDLE_PER_DELAY * delay_ns;
+}
+
 void fit_to_pin(struct replay *replay, struct queue *queue, struct pin pin)
 {
     if (queue->first == queue->simulated)
         return;
     if (queue->stalled_since_ns)
         queue->cursor_ns = run(replay, queue, queue->first, 0).end_ns;
-    int64_t idle_ns = pin.since_ns - queue->cursor_ns, delay_ns = pin.time_ns - pin.since_ns;
+    if (falls_short(queue, pin))
+        weigh_doubted(replay, queue, pin.time_ns);
     if (queue->cursor_ns > pin.time_ns)
         solve(replay, queue, last_dry_point(queue, false), pin);
-    else if (pin.time_ns - queue->cursor_ns > trust[pin.firmness].ignored_ns &&
-             idle_ns < IDLE_PER_DELAY * delay_ns)
+    else if (falls_short(queue, pin))
         stretch(replay, queue, pin);
     emit_until(replay, queue, queue->simulated);
     queue->cursor_ns = queue->settled_ns;

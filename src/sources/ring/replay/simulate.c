@@ -33,15 +33,15 @@ static void price_untimed(struct replay *replay, struct op *op)
     const struct profile *profile =
         op->type == WIRE_GRAPH ? profiles_get(replay->profiles, op->kind.site, 0) : NULL;
     if (profile) {
-        op->time = (struct estimate){profile->length_ns, profile->length_ns / 4};
+        op->time = (struct estimate){profile->length_ns, profile->length_ns / 4, 0};
     } else if (op->kind.transfer) {
         float rate = op->flags & WIRE_ON_DEVICE  ? DEVICE_RATE
                      : op->flags & WIRE_BLOCKING ? PAGEABLE_RATE
                                                  : PINNED_RATE;
         float moving_ns = fminf((float)wire_class_size(op->kind.size) / rate, 1e11F);
-        op->time = (struct estimate){PLACEHOLDER_NS + moving_ns, moving_ns + PLACEHOLDER_NS / 8};
+        op->time = (struct estimate){PLACEHOLDER_NS + moving_ns, moving_ns + PLACEHOLDER_NS / 8, 0};
     } else {
-        op->time = (struct estimate){PLACEHOLDER_NS, UNKNOWN_SPREAD_NS};
+        op->time = (struct estimate){PLACEHOLDER_NS, UNKNOWN_SPREAD_NS, 0};
         op->state |= OP_UNTIMED;
     }
 }
@@ -50,7 +50,7 @@ static void price(struct replay *replay, const struct queue *queue, struct op *o
 {
     if (op->state & OP_COUNTED)
         return;
-    op->time = (struct estimate){0, 0};
+    op->time = (struct estimate){0};
     op->state &= ~OP_UNTIMED;
     const struct marker *marker = op->type == WIRE_HOLD ? marker_find(replay, op->marker) : NULL;
     if (op->type == WIRE_HOLD &&

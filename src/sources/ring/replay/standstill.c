@@ -27,7 +27,7 @@ void standstill_put_back(struct replay *replay, struct queue *queue)
         op->state &= ~OP_WAS_PENDING;
         op->twin_stamps = NULL;
         op->stamp_ns = 0;
-        op->time = (struct estimate){0, 0};
+        op->time = (struct estimate){0};
     }
 }
 
