@@ -153,9 +153,9 @@ def tables(results: Results) -> list[str]:
     texts = []
     for worker in ("recorded", "nobody"):
         pairs = {
-            loop: (found[worker, loop], found.get(("torch", loop), Profile({})))
+            loop: (found[worker, loop], found["torch", loop])
             for loop in NOMINAL_STEP_MS
-            if (worker, loop) in found
+            if (worker, loop) in found and ("torch", loop) in found
         }
         if worker == "recorded":
             texts.append(profiles.category_table("Percent of GPU time: ours / torch's", pairs))

@@ -141,8 +141,9 @@ def share_tables(results: Results) -> list[str]:
     pairs = {}
     for (model,), rows in grouped(results.rows("reports"), "model").items():
         found = {row["arm"]: Profile(row["report"], row["passes"]) for row in rows}
-        truth = found.pop("bare", Profile({}))
-        pairs[str(model)] = (next(iter(found.values()), Profile({})), truth)
+        truth = found.pop("bare", None)
+        if truth is not None and found:  # a side that is missing is listed among the failures
+            pairs[str(model)] = (next(iter(found.values())), truth)
     summary = [
         [
             model,
