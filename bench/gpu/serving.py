@@ -9,6 +9,8 @@ Phases:
   switched  decode steps of a quiet server, with the probe switched in and out (see switched.py)
   shares    category shares under mixed load, against vLLM's own profiler on a bare server
   context   the client's request figures, against `warpwatch context`
+
+With --start-up there are no phases: each server starts alone, is timed, and ends.
 """
 
 import argparse
@@ -81,6 +83,18 @@ class Session:
             for arm in self.options.arms
         ]
         self._await_start(servers)
+
+    def time_starts(self) -> None:
+        """Servers that start together wait for each other, and are all ready at the same moment."""
+        for model in self.models:
+            for number in range(model.pairs):
+                for arm in self.options.arms[:: -1 if number % 2 else 1]:
+                    server = self._launch(model, arm, number)
+                    self._await_start([server])
+                    if server.ready:
+                        row = {"pair": number, "seconds": time.monotonic() - server.began}
+                        self.bench.results.add("starts", server.label() | row)
+                    stop([server], patience_s=EXIT_S / 2)
 
     def warm_up(self) -> None:
         """All at once, since first requests mostly wait for Triton to compile."""
@@ -206,7 +220,6 @@ class Session:
             for server in list(waiting):
                 if server.check_ready():
                     seconds = time.monotonic() - server.began
-                    self.bench.results.add("starts", server.label() | {"seconds": seconds})
                     self.bench.note(f"{server.name} is ready after {seconds:.1f} s")
                 elif server.process.poll() is not None:
                     self.bench.fail(f"starting {server.name}", server.last_error())
@@ -295,6 +308,9 @@ def run_phases(session: Session) -> None:
     bench, phases = session.bench, session.options.phases
     if session.options.prime:
         session.prime()
+    if session.options.start_up:
+        session.time_starts()
+        return
     session.start()
     if not session.ready():
         return
@@ -332,6 +348,7 @@ def parse_options() -> argparse.Namespace:
     add("--model", nargs=3, action="append", metavar=("NAME", "FOLDER", "PAIRS"), help=model_help)
     add("--phases", nargs="+", choices=PHASES, default=PHASES)
     add("--prime", action="store_true", help="the compile caches are cold: fill them first")
+    add("--start-up", action="store_true", help="only time the starts, one server at a time")
     add("--enforce-eager", action="store_true")
     add("--engine-flag", action="append", default=[], help="for vllm: --engine-flag=--seed=1")
     add("--loads", nargs="+", choices=ROUND_LOADS, default=ROUND_LOADS, help="of the rounds")

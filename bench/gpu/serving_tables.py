@@ -117,24 +117,34 @@ def tokens_table(loads: list[Row]) -> str:
     return table("Answers equal to a bare server's, one request at a time", header, rows)
 
 
-def footprint_table(results: Results) -> str:
-    def mean(rows: list[Row], arm: str, key: str) -> str:
-        values = [row[key] for row in of_arm(rows, arm)]
-        return figure(fmean(values) if values else None)
+def by_arm(rows: list[Row], key: str) -> str:
+    values = ([row[key] for row in of_arm(rows, arm)] for arm in ARMS)
+    return " / ".join(figure(fmean(own) if own else None) for own in values)
 
-    starts = [row for row in results.rows("starts") if "-primer-" not in row["server"]]
-    memories = grouped(results.rows("memory"), "model")
-    rows = [
-        [
-            *model,
-            " / ".join(mean(started, arm, "seconds") for arm in ARMS),
-            " / ".join(mean(memories[model], arm, "engine_mib") for arm in ARMS),
-            mean(memories[model], "recorded", "recorder_mib"),
+
+def start_table(results: Results) -> str:
+    rows = []
+    for (model,), starts in grouped(results.rows("starts"), "model").items():
+        pairs = [
+            {row["arm"]: row["seconds"] for row in pair}
+            for pair in grouped(starts, "pair").values()
         ]
-        for model, started in grouped(starts, "model").items()
+        for arm in ARMS[1:]:
+            whole = [pair for pair in pairs if "bare" in pair and arm in pair]
+            if whole:
+                bare_s = fmean(pair["bare"] for pair in whole)
+                change = paired_change([pair[arm] / pair["bare"] for pair in whole])
+                rows.append([f"{model}, {arm}", len(whole), figure(bare_s), change])
+    return table("Start-up, one server at a time", ["Server", "Pairs", "Bare, s", "Change"], rows)
+
+
+def memory_table(results: Results) -> str:
+    rows = [
+        [model, by_arm(own, "engine_mib"), by_arm(own, "recorder_mib")]
+        for (model,), own in grouped(results.rows("memory"), "model").items()
     ]
-    header = ["Model", "Start-up s", "Engine's host MiB", "Recorder's peak MiB"]
-    return table("Bare / recorded / quiet, all starting at once", header, rows)
+    header = ["Model", "Engine's host MiB", "Recorder's peak MiB"]
+    return table("Bare / recorded / quiet", header, rows)
 
 
 def share_tables(results: Results) -> list[str]:
@@ -216,7 +226,8 @@ def tables(results: Results) -> list[str]:
     return [
         context_table(results),
         *share_tables(results),
-        footprint_table(results),
+        start_table(results),
+        memory_table(results),
         tokens_table(loads),
         cost_table(loads),
         switched_table(results),
