@@ -1,6 +1,6 @@
 /* When to sample. The source looks at each process about 50 times a second, which costs a read or
  * two, and samples its stacks at some of those looks: few while all is well, and more while the GPU
- * waits, as far as a budget of CPU time allows.
+ * waits, as far as a budget of CPU time allows. Looks give way before the few samples do.
  *
  * Each look's time is owed to the next sample of the same urgency, so that sampling one kind of
  * moment more often does not make it weigh more. */
@@ -23,13 +23,16 @@ enum urgency {
 /* The CPU time that the sampler may still use. */
 struct sampling_budget {
     int64_t left_ns;
-    int64_t least_cost_ns; /* of the samples since it was last charged */
+    int64_t samples; /* since it was last charged */
 };
 
 struct sampling_budget sampling_budget_full(void);
 
 /* So much time has passed, in which the sampler has used so much CPU time. */
 void sampling_budget_charge(struct sampling_budget *budget, int64_t passed_ns, int64_t used_ns);
+
+/* Whether it no longer pays for a sample at each look. */
+bool sampling_budget_is_short(const struct sampling_budget *budget);
 
 /* Of one process. A zeroed one has not been looked at. */
 struct pace {

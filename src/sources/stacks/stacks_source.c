@@ -225,11 +225,11 @@ static void sample(struct stacks_source *source, struct target *target, int64_t 
     }
 }
 
-/* Gives the time to its next look. */
+/* Gives the time to its next look, or INT64_MAX while it cannot be sampled. */
 static int64_t look_at(struct stacks_source *source, struct target *target, int64_t now_ns)
 {
     if (target->memory < 0 || target->calibration >= 0 || (!target->identity && !target->python))
-        return LOOK_PERIOD_NS;
+        return INT64_MAX;
     struct gpu_outlook outlook = gpu_history_outlook(source->history, target->identity);
     if (outlook.has_requests && !source->has_served)
         stack_tree_renew_allowance(source->tree);
@@ -239,9 +239,10 @@ static int64_t look_at(struct stacks_source *source, struct target *target, int6
     else if (!target->track)
         add_api_server_track(source, target);
     if (!target->track)
-        return LOOK_PERIOD_NS;
+        return INT64_MAX;
     enum urgency urgency = target_look(target, &outlook, now_ns);
     int64_t weight_ns = pace_look(&target->pace, urgency, now_ns, &source->budget);
+    target->spares_native = urgency != URGENCY_STALLED && sampling_budget_is_short(&source->budget);
     if (weight_ns)
         sample(source, target, weight_ns);
     return pace_wait_ns(&target->pace, &source->budget);
@@ -264,8 +265,9 @@ static int64_t tick(void *context)
                                   {source->ticker.stop_fd, POLLIN, 0}};
         poll(wanted, COUNT_OF(wanted), -1);
     }
-    int64_t now_ns = clock_timeline_ns(), wait_ns = LOOK_PERIOD_NS;
+    int64_t now_ns = clock_timeline_ns();
     charge_budget(source, now_ns);
+    int64_t wait_ns = pace_wait_ns(&(struct pace){0}, &source->budget);
     for (size_t i = 0; !source->paused && i < source->target_count; i++)
         wait_ns = min_i64(wait_ns, look_at(source, source->targets[i], now_ns));
     if (is_idle || source->is_connecting || now_ns - source->chores_ns >= CHORES_PERIOD_NS) {

@@ -219,7 +219,7 @@ bool target_sample(struct target *target, struct sampled_thread *thread, int64_t
         frames_add(frames, frame_of(FRAME_GIL, ""));
     } else if (*state != THREAD_COLLECTING) {
         add_driver_call(target, thread, files, frames);
-        if (is_blocked && !(frames->count && thread->python_state))
+        if (is_blocked && !(thread->python_state && (frames->count || target->spares_native)))
             add_native_frames(target, &blocked, files, frames);
     }
     if (thread->python_state && !python_add_frames(python, thread->python_state, now_ns, frames))

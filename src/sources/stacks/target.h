@@ -32,6 +32,7 @@ struct target {
     uint64_t identity;              /* of its ring; 0 for an API server */
     uint64_t track;
     struct pace pace;
+    bool spares_native; /* frames, which can cost milliseconds, where it has Python's */
 
     /* The threads that launch, or an API server's main thread. */
     struct sampled_thread threads[TARGET_THREADS_MAX];

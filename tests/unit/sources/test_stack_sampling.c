@@ -1,6 +1,7 @@
 /* The parts of the stack sampler that need no other process. */
 #include "support/test.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -102,7 +103,35 @@ TEST(dense_sampling_neither_biases_the_time_nor_passes_the_budget)
         }
         assert_in_range(weights_ns[URGENCY_STALLED] / NS_PER_S, 108, 126);
         assert_in_range(weights_ns[URGENCY_BUSY] / NS_PER_S, 470, 490);
-        assert_true(used_ns < 4 * NS_PER_S && samples < 600 * 80);
+        assert_true(used_ns < 5 * NS_PER_S && samples < 600 * 80);
+    }
+}
+
+/* An engine and its API server, both busy, in a virtual machine that is slow to wake a thread. */
+TEST(costly_looks_leave_steady_samples_of_like_weight)
+{
+    for (int64_t look_ns = 20 * NS_PER_US; look_ns < 200 * NS_PER_US; look_ns *= 2) {
+        struct sampling_budget budget = sampling_budget_full();
+        struct pace paces[2] = {0};
+        int64_t used_ns = 0, now_ns = START_NS;
+        double sum = 0, squares = 0;
+        while (now_ns < START_NS + 600 * NS_PER_S) {
+            int64_t spent_ns = look_ns;
+            for (size_t i = 0; i < COUNT_OF(paces); i++) {
+                double weight_ns = (double)pace_look(&paces[i], URGENCY_BUSY, now_ns, &budget);
+                spent_ns += weight_ns > 0 ? 200 * NS_PER_US : 0;
+                sum += i ? 0 : weight_ns;
+                squares += i ? 0 : weight_ns * weight_ns;
+            }
+            int64_t wait_ns = pace_wait_ns(paces, &budget);
+            sampling_budget_charge(&budget, wait_ns, spent_ns);
+            used_ns += spent_ns;
+            now_ns += wait_ns;
+        }
+        /* As many samples of equal weight would give shares as exact. */
+        assert_true(sum * sum / squares >= 600 * 8);
+        assert_in_range(llround(sum / NS_PER_S), 595, 601);
+        assert_true(used_ns < 5 * NS_PER_S);
     }
 }
 
@@ -212,6 +241,7 @@ int main(void)
         cmocka_unit_test(lines_are_read_from_both_kinds_of_table),
         cmocka_unit_test(a_thread_is_not_taken_for_one_that_it_is_starting),
         cmocka_unit_test(dense_sampling_neither_biases_the_time_nor_passes_the_budget),
+        cmocka_unit_test(costly_looks_leave_steady_samples_of_like_weight),
         cmocka_unit_test(ever_new_stacks_cannot_fill_the_store),
         cmocka_unit_test(a_sample_learns_what_the_gpu_had_queued_at_its_instant),
         cmocka_unit_test(frames_of_real_engines_have_their_activities),
