@@ -408,7 +408,7 @@ static void run(struct simulation *simulation, int from_second)
                               .pid = FIRST_PID + i,
                               .gpu_name = "H200",
                               .rank = simulation->ranks > 1 ? i : RANK_NONE};
-        snprintf(track.gpu, sizeof(track.gpu), "GPU-%08d", i);
+        snprintf(track.gpu, sizeof(track.gpu), "GPU-%08d", simulation->server->one_gpu ? 0 : i);
         batch_add_track(&simulation->batch, &track);
         simulation->bucketers[i] = bucketer_new(track.key, simulation->kernels);
     }

@@ -31,6 +31,7 @@ struct busy_server {
         SPECULATING,   /* TAPPED, with three drafted tokens for each request */
     } shape;
     int ranks;                       /* 1 if 0 */
+    bool one_gpu;                    /* which all ranks share */
     int clients;                     /* if set, they each keep one request in flight */
     int cache_tokens, largest_graph; /* 400,000 and 512 if 0 */
     uint64_t seed;

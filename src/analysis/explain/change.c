@@ -198,6 +198,23 @@ struct episodes find_rises(struct explain_context *context, const struct subject
     return episodes;
 }
 
+/* After a calm that outlasted all episodes so far, the next is told from that calm alone. */
+static void set_off_from_earlier(struct episodes *episodes)
+{
+    for (struct episode *late = episodes->items; late < episodes->items + episodes->count; late++) {
+        int64_t held_ns = 0, ended_ns = 0;
+        for (size_t i = 0; i < episodes->count; i++) {
+            struct window early = episodes->items[i].window;
+            if (early.to_ns > late->window.from_ns)
+                continue;
+            held_ns += window_length(early);
+            ended_ns = max_i64(ended_ns, early.to_ns);
+        }
+        if (late->window.from_ns - ended_ns >= max_i64(held_ns, LONGEST_DIP_NS))
+            late->usual_from_ns = ended_ns;
+    }
+}
+
 struct episodes find_above(struct explain_context *context, const struct subject *subject,
                            struct explain_measure measure, double level, int64_t least_ns)
 {
@@ -216,6 +233,7 @@ struct episodes find_above(struct explain_context *context, const struct subject
         if (window_length(episode.window) >= least_ns)
             episodes.items[episodes.count++] = episode;
     }
+    set_off_from_earlier(&episodes);
     samples_free(&samples);
     return episodes;
 }
@@ -240,8 +258,21 @@ static bool was_mostly_absent(const struct explain_context *context,
            2 * held_ns < first_ns - past.from_ns;
 }
 
-bool episodes_next(const struct explain_context *context, struct episodes *episodes,
-                   struct change *out)
+/* A blip or two can tip the vote on the sum of a calm time, though not on most of its columns. */
+static bool has_begun(struct explain_context *context, const struct episodes *episodes,
+                      const struct change *change)
+{
+    if (window_length(change->earlier) < LEAST_PAST_NS)
+        return false;
+    if (change_before(change, change->measure) < change->threshold ||
+        was_mostly_absent(context, episodes, change->window.from_ns))
+        return true;
+    return !context->baseline.subjects.count && window_length(change->earlier) >= LONGEST_DIP_NS &&
+           measure_quantile_in(context, change->earlier_subject, change->measure, 1 - OFTEN,
+                               change->earlier) < change->threshold;
+}
+
+bool episodes_next(struct explain_context *context, struct episodes *episodes, struct change *out)
 {
     while (context->rc == 0 && episodes->next < episodes->count) {
         const struct episode *episode = &episodes->items[episodes->next++];
@@ -256,9 +287,7 @@ bool episodes_next(const struct explain_context *context, struct episodes *episo
         out->measure = episodes->measure;
         out->threshold = episode->threshold;
         if (!episodes->are_rises)
-            out->changed = window_length(out->earlier) >= LEAST_PAST_NS &&
-                           (change_before(out, out->measure) < out->threshold ||
-                            was_mostly_absent(context, episodes, window.from_ns));
+            out->changed = has_begun(context, episodes, out);
         if (!out->changed && !window_concerns(window, context->now.asked))
             continue;
         if (!out->changed) {
@@ -279,12 +308,19 @@ static int by_level(const void *a, const void *b)
 double measure_quantile(struct explain_context *context, const struct subject *subject,
                         struct explain_measure measure, double share)
 {
+    return measure_quantile_in(context, subject, measure, share,
+                               (struct window){INT64_MIN, INT64_MAX});
+}
+
+double measure_quantile_in(struct explain_context *context, const struct subject *subject,
+                           struct explain_measure measure, double share, struct window window)
+{
     struct samples samples = {0};
     samples_add_all(context, &samples, &context->now, subject, &measure);
     struct mean *points = samples.points.items;
     size_t count = 0;
     for (size_t i = 0; i < samples.points.count; i++) {
-        if (points[i].weight > 0)
+        if (points[i].weight > 0 && window_overlap(samples.windows.items[i], window) > 0)
             points[count++] = (struct mean){mean_value(points[i]), 1};
     }
     if (count)

@@ -59,8 +59,7 @@ struct episodes find_episodes(struct explain_context *context, const struct subj
                               struct explain_measure votes, int64_t least_ns);
 
 /* Gives the next episode that concerns the examined window. */
-bool episodes_next(const struct explain_context *context, struct episodes *episodes,
-                   struct change *out);
+bool episodes_next(struct explain_context *context, struct episodes *episodes, struct change *out);
 
 /* A change whose window is known. */
 struct change change_over(const struct explain_context *context, const struct subject *subject,
@@ -81,6 +80,8 @@ static inline bool change_spans_restart(const struct change *change)
 /* The median of a measure's columns, or another quantile; NaN without any. */
 double measure_quantile(struct explain_context *context, const struct subject *subject,
                         struct explain_measure measure, double share);
+double measure_quantile_in(struct explain_context *context, const struct subject *subject,
+                           struct explain_measure measure, double share, struct window window);
 
 static inline double change_before(const struct change *change, struct explain_measure measure)
 {

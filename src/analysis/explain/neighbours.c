@@ -73,6 +73,7 @@ static void add_listed(const struct scope_data *now, const struct listing *listi
     size_t own = count_own(now, subject, 0);
     for (size_t i = listing->count; i-- > 0;) {
         const struct listed *process = &listing->processes[i];
+        size_t named = out->count;
         if (same_pids && !count_own(now, subject, process->pid))
             add_name(out, process->name, process->pid);
         else if (!same_pids && i >= own && process->since_ns > listing->processes[0].since_ns)
@@ -80,6 +81,8 @@ static void add_listed(const struct scope_data *now, const struct listing *listi
         else if (!same_pids && i == own && out->count++ == 0)
             text_copy(out->names, sizeof(out->names),
                       "a process whose pid is of another namespace");
+        out->are_active |=
+            out->count > named && process->since_ns >= listing->window.from_ns - LISTING_LAG_NS;
     }
 }
 
@@ -103,6 +106,7 @@ struct neighbours neighbours_on_gpu(struct explain_context *context, const struc
 {
     struct neighbours neighbours = {0};
     add_recorded(&context->now, subject, window, &neighbours);
+    neighbours.are_active = neighbours.count > 0;
     if (neighbours.count || context->rc < 0)
         return neighbours;
     struct listing listing = {.subject = subject, .window = window};

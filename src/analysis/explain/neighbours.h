@@ -5,6 +5,7 @@
 
 struct neighbours {
     size_t count;
+    bool are_active; /* one was seen to work in the window, or came just before or in it */
     char names[SENTENCE_SIZE / 2]; /* as in "python3 (pid 812), pid 977"; the newest first */
 };
 

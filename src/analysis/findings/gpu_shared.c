@@ -1,7 +1,10 @@
 /* Every kernel became slower alike, at the same clock and load: the GPU is giving time to another
  * process. More load would slow only the kernels that follow it, and would decode more tokens. */
+#include <string.h>
+
 #include "analysis/explain/load.h"
 #include "analysis/explain/neighbours.h"
+#include "analysis/explain/peers.h"
 #include "analysis/findings/findings.h"
 
 #define LEAST_SLOWDOWN 1.2
@@ -155,6 +158,18 @@ static void report(struct explain_context *context, struct change *change, struc
     finding_close(context, finding, change);
 }
 
+/* A rank that waits in a collective takes turns on the GPU from any other rank that is there. */
+static bool shares_gpu_with_a_peer(const struct explain_context *context,
+                                   const struct subject *subject)
+{
+    struct peers peers = peers_in_job(context, subject);
+    for (size_t i = 0; i < peers.count && gpu_is_uuid(subject->track->gpu); i++) {
+        if (strcmp(peers.items[i]->track->gpu, subject->track->gpu) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void find_by(struct explain_context *context, const struct subject *subject, int category)
 {
     struct rise_test test = {LEAST_SLOWDOWN, LEAST_SHARE_OF_STEP, LEAST_STEPS,
@@ -172,6 +187,8 @@ static void find_by(struct explain_context *context, const struct subject *subje
             continue;
         /* Another process may have other kernels, and an unknown clock may have dropped. */
         struct neighbours neighbours = neighbours_on_gpu(context, subject, change.window);
+        if (!neighbours.are_active && shares_gpu_with_a_peer(context, subject))
+            continue;
         bool same_process = change.earlier_subject->track &&
                             change.earlier_subject->track->key == subject->track->key;
         if (neighbours.count || (same_process && !isnan(by_clock)))

@@ -15,7 +15,7 @@
 #define MUCH_MORE 1.8
 #define MORE_PREFILL 0.1 /* of the time */
 
-enum { LEAST_REQUESTS_BEFORE = 15, LEAST_SPIKES = 3 };
+enum { LEAST_REQUESTS_BEFORE = 15, LEAST_SPIKES = 3, USUAL_COLUMNS = 8 };
 
 static struct mean rate_while_serving(const struct aggregate *aggregate,
                                       const struct explain_measure *measure)
@@ -128,9 +128,8 @@ static bool more_is_generated(struct explain_context *context, const struct chan
 
 #define LONG_PREFILLS_ADVICE                                                                       \
     "Long prefills hold up every other request. Find the client that sends them; lower the "       \
-    "tokens "                                                                                      \
-    "of a step (vLLM's --max-num-batched-tokens, SGLang's --chunked-prefill-size, llama.cpp's "    \
-    "--batch-size), or give long prompts replicas of their own."
+    "tokens of a step (vLLM's --max-num-batched-tokens, SGLang's --chunked-prefill-size, "         \
+    "llama.cpp's --batch-size), or give long prompts replicas of their own."
 
 static const struct aspect {
     const char *signal, *unit, *words;
@@ -179,8 +178,7 @@ static const struct aspect {
      {2, 32, 2, LEAST_UNFELT_NS, OFTEN_IS_USUAL},
      more_is_generated,
      "Requests stay longer, so more run at once. Find the client that changed, or a prompt or "
-     "model "
-     "that no longer stops; cap max_tokens, or add capacity if it is to stay.",
+     "model that no longer stops; cap max_tokens, or add capacity if it is to stay.",
      2},
 };
 
@@ -229,6 +227,19 @@ static bool has_an_effect(const struct explain_context *context, const struct ch
             return true;
     }
     return false;
+}
+
+/* A brief flood of short prompts outweighs all the usual ones around it, so that its end looks like
+ * a rise. Seconds are counted here, and not requests. */
+static bool returns_to_usual(struct explain_context *context, const struct aspect *aspect,
+                             const struct change *change)
+{
+    struct explain_measure length = aspects[0].measure;
+    int64_t back_ns = max_i64(NS_PER_MIN, USUAL_COLUMNS * context->now.history.axis.interval_ns);
+    struct window past = {change->window.from_ns - back_ns, change->window.from_ns};
+    return aspect == aspects && !context->baseline.subjects.count &&
+           change_after(change, length) <
+               MORE_WORK * measure_quantile_in(context, change->subject, length, 0.75, past);
 }
 
 static void report(struct explain_context *context, const struct aspect *aspect,
@@ -290,7 +301,8 @@ static void find_changes(struct explain_context *context, const struct subject *
     struct episodes rises = find_rises(context, subject, aspect->measure, test);
     for (struct change change; episodes_next(context, &rises, &change);) {
         if (is_large(aspect, &change, test.least_ratio) && aspect->is_real(context, &change) &&
-            (worst_symptom(context, &change) || has_an_effect(context, &change)))
+            (worst_symptom(context, &change) || has_an_effect(context, &change)) &&
+            !returns_to_usual(context, aspect, &change))
             report(context, aspect, &change);
     }
     test.least_ratio = aspect->unfelt_ratio;
@@ -301,7 +313,8 @@ static void find_changes(struct explain_context *context, const struct subject *
         if (is_large(aspect, &change, test.least_ratio) &&
             window_length(change.window) >= LEAST_UNFELT_NS &&
             window_length(change.earlier) >= LEAST_UNFELT_NS &&
-            (aspect == aspects || aspect->is_real(context, &change)))
+            (aspect == aspects || aspect->is_real(context, &change)) &&
+            !returns_to_usual(context, aspect, &change))
             report(context, aspect, &change);
     }
 }
@@ -342,6 +355,7 @@ static void find_scattered_prompts(struct explain_context *context, const struct
             group->total_ns >= LEAST_SPIKES * READING_NS &&
             window_concerns(change.window, context->now.examined) &&
             is_large(aspects, &change, MORE_WORK) && more_ns >= LEAST_SPIKES * LONG_GAP_NS &&
+            level >= FAR_LONGER * change_before(&change, length) / 2 &&
             measure_value(&length, &longest) >= 2 * highest_before(context, &change))
             report(context, aspects, &change);
     }
@@ -354,7 +368,8 @@ static void account_for(struct explain_context *context, struct symptom *symptom
     struct change change = change_over(context, symptom->subject, symptom->window);
     for (const struct aspect *aspect = aspects; aspect < aspects + COUNT_OF(aspects); aspect++) {
         if (!is_large(aspect, &change, symptom->notable ? aspect->test.least_ratio : MORE_WORK) ||
-            !aspect->is_real(context, &change))
+            !aspect->is_real(context, &change) ||
+            (symptom->notable && returns_to_usual(context, aspect, &change)))
             continue;
         if (symptom->notable)
             report(context, aspect, &change);

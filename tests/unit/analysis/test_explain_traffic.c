@@ -131,6 +131,48 @@ TEST(traffic_changes_in_several_ways)
         "preempt"));
 }
 
+CAUSES(long_answers_after_a_flood_of_short_prompts)
+{
+    bool floods = t >= 15 && t < 23;
+    now->rate = floods ? 45 : 6;
+    now->prompt = floods ? 16 : 220;
+    now->output = floods ? 70 : t >= 35.5 && t < 47 ? 640 : 160;
+}
+
+/* In two, the flood's end passed for longer prompts. In the others, a preemption or two came early.
+ */
+TEST(an_earlier_incident_is_not_the_measure_of_a_later_one)
+{
+    const uint64_t seeds[] = {30, 56, 52, 166};
+    for (size_t i = 0; i < COUNT_OF(seeds); i++) {
+        const struct finding *found =
+            expect((struct busy_server){.seconds = 50,
+                                        .script = long_answers_after_a_flood_of_short_prompts,
+                                        .cache_tokens = 10240,
+                                        .largest_graph = 32,
+                                        .seed = seeds[i]},
+                   "traffic_changed kv_pressure");
+        while (found->kind != FINDING_KV_PRESSURE)
+            found++;
+        assert_float_equal(finding_since(found), 40, 3);
+    }
+}
+
+CAUSES(slow_rank_that_loses_its_turns)
+{
+    now->last_rank_host_ms = during(t) ? 40 : 0;
+    now->last_rank_kernels = during(t) ? 2 : 1;
+}
+
+TEST(ranks_that_share_a_gpu_are_not_each_others_neighbours)
+{
+    struct busy_server server = {
+        .script = slow_rank_that_loses_its_turns, .ranks = 2, .one_gpu = true};
+    assert_non_null(strstr(expect_at_20(server, "straggler")->summary, "rank 1"));
+    server.one_gpu = false;
+    expect_at_20(server, "gpu_shared");
+}
+
 CAUSES(neighbour)
 {
     now->kernels = during(t) ? 4 : 1;
@@ -199,6 +241,8 @@ int main(void)
         cmocka_unit_test(the_larger_batch_behind_a_slow_host_is_its_effect),
         cmocka_unit_test(a_crowded_cpu_is_the_cause_of_long_pauses),
         cmocka_unit_test(traffic_changes_in_several_ways),
+        cmocka_unit_test(an_earlier_incident_is_not_the_measure_of_a_later_one),
+        cmocka_unit_test(ranks_that_share_a_gpu_are_not_each_others_neighbours),
         cmocka_unit_test(a_neighbour_is_found_whatever_else_grows),
         cmocka_unit_test(what_comes_again_and_again_is_found_each_time),
         cmocka_unit_test(a_slow_front_end_is_never_an_all_clear),
