@@ -2,7 +2,7 @@
 processor, and SGLang's detokenizer.
 
     stacks_check.py --warpwatch PATH --py-spy PATH --out FOLDER --vllm 'vllm serve FOLDER FLAGS'
-                    [--sglang 'sglang serve FOLDER FLAGS']
+                    [--sglang 'sglang serve FOLDER FLAGS'] [--without plain|logits]
 
 The servers start together and then take turns, for about 100 s. The logits processor has a server
 of its own, since it makes vLLM use its older model runner. FOLDER keeps the stores, logs and
@@ -170,6 +170,7 @@ def stage(options: argparse.Namespace) -> None:
     with_processor = f"{options.vllm} --logits-processors staged_logits:Switched"
     plans = [("plain", options.vllm, stage_plain), ("logits", with_processor, stage_logits)]
     plans += [("sglang", options.sglang, stage_sglang)] * bool(options.sglang)
+    plans = [plan for plan in plans if plan[0] not in options.without]
     deadline, ports = time.monotonic() + options.start_limit, free_ports()
     with contextlib.ExitStack() as running:
         servers = []
@@ -265,7 +266,7 @@ def summarize(options: argparse.Namespace) -> bool:
     verdicts = []
     for server, name, judge in CHECKS:
         record = Record(options, server)
-        if server == "sglang" and not record.folder.exists():
+        if server in options.without or (server == "sglang" and not record.folder.exists()):
             continue
         try:
             passed, detail = judge(record)
@@ -283,6 +284,7 @@ def main() -> None:
     parser.add_argument("--py-spy", type=os.path.abspath)
     parser.add_argument("--vllm")
     parser.add_argument("--sglang")
+    parser.add_argument("--without", nargs="+", choices=("plain", "logits"), default=[])
     parser.add_argument("--start-limit", type=float, default=170, metavar="SECONDS")
     parser.add_argument("--summarize", action="store_true")
     options = parser.parse_args()
