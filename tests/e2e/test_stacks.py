@@ -35,16 +35,11 @@ from running import (
     wait_for_kernels_after,
 )
 from test_engine_signals import MARKER, stored_bytes
-from test_tap import SGLANG, VLLM, engine
+from test_tap import PYTHONS, SGLANG, VLLM, engine
 
 ENGINE = ROOT / "tests/e2e/planted_engine.py"
 STREAM = ENGINE.with_name("standin_stream.py")
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--bounding-set=-all"]
-PYTHONS = os.environ.get("TEST_PYTHONS", "").split() or [
-    RELEASE / "pythons/3.10/bin/python",
-    "/usr/bin/python3",
-    RELEASE / "pythons/3.14/bin/python",
-]
 ON_CPU = {"running", "waiting_for_cpu"}
 PLANTED = {
     "spin": ON_CPU,

@@ -12,6 +12,11 @@ from running import RECORD, RECORDER, helper, started, wait_for
 RELEASES = (ROOT / "scripts/packages/engines.txt").read_text().replace("==", "-").split()
 VLLM = [release for release in RELEASES if release.startswith("vllm")]
 SGLANG = [release for release in RELEASES if release.startswith("sglang")]
+PYTHONS = os.environ.get("TEST_PYTHONS", "").split() or [
+    RELEASE / "pythons/3.10/bin/python",
+    "/usr/bin/python3",
+    RELEASE / "pythons/3.14/bin/python",
+]
 
 
 def engine(release, *words):
@@ -149,6 +154,22 @@ def test_a_restarted_recorder_goes_on_with_the_same_ring(warpwatch, tmp_path):
         go.touch()
         assert run.wait(60) == 0
     assert requests(warpwatch)["count"] == 8
+
+
+WRITES_A_LOAD = """
+import time
+from warpwatch_tap import ring
+ring.current().write(ring.LOAD, 0, time.monotonic(), 3, 2, 0.5)
+time.sleep(1.5)
+"""
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_the_ring_needs_nothing_that_a_build_of_python_may_lack(warpwatch, python):
+    if not os.path.exists(python):
+        pytest.skip(f"no {python}; installing it needs micromamba")
+    warpwatch(*RECORD, "--", python, "-c", WRITES_A_LOAD)
+    assert engine_metrics(warpwatch)["running"]["max"] == 3
 
 
 @pytest.mark.parametrize("before", [None, "", "/a::/b", "/a:/tmp/0-warpwatch-tap.zip"])

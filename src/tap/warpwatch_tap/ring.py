@@ -35,12 +35,21 @@ PREFILL = _layout(5, 7)
 REQUEST = _layout(6, 11)
 
 
+def _sealed_memory(size: int) -> int:
+    """Pythons built for an old glibc, as conda's are, lack os.memfd_create and these constants."""
+    import ctypes  # here, where its absence only stops the tap
+
+    close_on_exec, allow_sealing, add_seals, seal_shrink, seal_grow = 1, 2, 1033, 2, 4
+    fd: int = ctypes.CDLL(None).memfd_create(b"warpwatch-tap", close_on_exec | allow_sealing)
+    os.write(fd, bytes(size))  # every page is allocated and mapped now, so none can fault
+    fcntl.fcntl(fd, add_seals, seal_shrink | seal_grow)
+    return fd
+
+
 class Ring:
     def __init__(self, server: int) -> None:
         size = HEADER_BYTES + SLOTS * RECORD_BYTES
-        self.fd = os.memfd_create("warpwatch-tap", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        os.write(self.fd, bytes(size))  # every page is allocated and mapped now, so none can fault
-        fcntl.fcntl(self.fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        self.fd = _sealed_memory(size)
         self.memory = mmap.mmap(self.fd, size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         HEADER.pack_into(self.memory, 0, MAGIC, VERSION, server, 0)
         self.positions = itertools.count()
@@ -76,7 +85,7 @@ class Ring:
 def offer_stacks() -> None:
     """Has the probe hand this process's memory to the recorder, if `run` samples stacks."""
     if "WARPWATCH_STACKS_SOCKET" in os.environ:
-        with contextlib.suppress(ImportError, AttributeError):  # no ctypes, or no probe
+        with contextlib.suppress(AttributeError):  # no probe
             import ctypes
 
             ctypes.pythonapi.warpwatch_offer_stacks()
