@@ -30,8 +30,7 @@ static void note_gaps(struct assessment *out, const struct step_totals *totals)
     else if (!workload_shows_traffic(&out->workload))
         notes_add(&out->missing,
                   "The steps in this window number %s, and take %s. The room for more, and advice "
-                  "that depends on "
-                  "the traffic, need at least %d steps and %s.",
+                  "that depends on the traffic, need at least %d steps and %s.",
                   format_number(out->workload.decode_steps + out->workload.prefill_steps).text,
                   format_duration(out->workload.decode_ns + out->workload.prefill_ns).text,
                   LEAST_DECODE_STEPS, format_duration(LEAST_TRAFFIC_NS).text);
@@ -108,12 +107,15 @@ int assessment_make(struct assessment *out, const struct overview *overview,
                           ? (double)options.token_latency_limit_ns
                           : fmax(DEFAULT_TOKEN_LATENCY_NS, 2 * out->workload.token_latency_ns);
     out->batch_limit = batch_limit(out);
+    double queue_share = assessment_measure(out, METRIC_WAITING).mean /
+                         fmax(assessment_measure(out, METRIC_RUNNING).mean, 2);
     out->room =
         room_find(&out->workload, observed_ns,
                   (struct room_bounds){limit_ns, cache_requests, out->batch_limit,
                                        assessment_measure(out, METRIC_API_SERVER_CPU).per_second /
                                            setting_number(&setup->settings, KNOB_API_SERVERS, 1) /
-                                           (double)setup->replicas});
+                                           (double)setup->replicas,
+                                       queue_share});
 
     double tokens = assessment_measure(out, METRIC_GENERATED_TOKENS).per_second;
     out->tokens_per_gpu_second = ratio(tokens, gpus);

@@ -6,6 +6,7 @@ enum { ITERATIONS = 2000, HALVINGS = 40 };
 
 #define MOST_FACTOR 10000.0
 #define MOST_BATCH 16384.0
+#define LONG_QUEUE 0.5
 
 static const char *const names[][2] = {[LIMIT_COMPUTE] = {"compute", "the GPU's time"},
                                        [LIMIT_HOST] = {"host", "the host's loop"},
@@ -87,6 +88,9 @@ struct room room_find(const struct workload *workload, double observed_ns,
         *(reaches_limit(&traffic, bounds, settle(&traffic, middle), &room.limit) ? &high : &low) =
             middle;
     }
+    /* The model spreads the traffic evenly, and knows only of the requests that were served. */
+    if (bounds.queue_share >= LONG_QUEUE)
+        low = fmin(low, 1);
     room.known = true;
     room.now = (struct room_point){1, traffic.decodes_per_ns * workload->token_latency_ns,
                                    workload->token_latency_ns, false};

@@ -34,6 +34,7 @@ struct room_bounds {
     double cache_requests; /* of this window's size, that the KV cache holds */
     double batch_limit;
     double api_server_cpu; /* the share of its cores that it uses now */
+    double queue_share;    /* requests that wait, for each that runs */
 };
 
 /* `observed_ns` is for one GPU. */

@@ -154,6 +154,21 @@ TEST(the_load_at_a_latency_is_foretold_from_half_of_it)
     assert_says(&story, "/room/runs_out_first", "kv_cache");
 }
 
+TEST(a_window_with_a_long_queue_has_no_room)
+{
+    struct server_flags flags = {.batch_limit = 32};
+    struct served_traffic traffic = {
+        .clients = 96, .prompt_tokens = 500, .output_tokens = 200, .seconds = 25};
+    advise_on(flags, traffic, "advise");
+    traffic = (struct served_traffic){0, 2, 500, 200, .seconds = 45, .first_second = 25};
+    serve_traffic(&story, flags, traffic);
+    story_ask(&story, "advise?last=70s");
+    assert_float_equal(story_number(&story, "/room/most/factor"), 1, 0.01);
+    assert_says(&story, "/room/runs_out_first", "batch_limit");
+    story_ask(&story, "advise?last=30s");
+    assert_true(story_number(&story, "/room/most/factor") > 3);
+}
+
 TEST(a_restarted_engine_is_one_replica)
 {
     struct served_traffic traffic = {
@@ -464,6 +479,7 @@ int main(void)
         cmocka_unit_test(a_host_that_does_not_overlap),
         cmocka_unit_test(prefill_chunks_that_stall_decodes),
         cmocka_unit_test(the_load_at_a_latency_is_foretold_from_half_of_it),
+        cmocka_unit_test(a_window_with_a_long_queue_has_no_room),
         cmocka_unit_test(a_restarted_engine_is_one_replica),
         cmocka_unit_test(a_flag_that_was_changed_since_is_not_advised_on),
         cmocka_unit_test(start_up_is_left_out),
