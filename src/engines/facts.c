@@ -10,11 +10,10 @@
 
 /* Switches, number formats and roles, which the engines spell alike. */
 static const char common_words[] =
-    "true false on off auto all none half float float16 bfloat16 float32 f16 bf16 f32 "
-    "fp8 fp8_e4m3 fp8_e5m2 fp4 fp4_e2m1 mxfp4 nvfp4 awq awq_marlin gptq gptq_marlin bitsandbytes "
-    "gguf "
-    "compressed-tensors modelopt modelopt_fp4 w8a8_int8 w8a8_fp8 dummy safetensors pt "
-    "prefill decode";
+    "true false on off auto all none half float float16 bfloat16 float32 f16 bf16 f32 fp8 fp8_e4m3 "
+    "fp8_e5m2 fp4 fp4_e2m1 mxfp4 nvfp4 awq awq_marlin gptq gptq_marlin bitsandbytes gguf "
+    "compressed-tensors modelopt modelopt_fp4 w8a8_int8 w8a8_fp8 dummy safetensors pt prefill "
+    "decode";
 
 enum { NUMBER_MAX_DIGITS = 15 };
 

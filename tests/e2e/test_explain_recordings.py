@@ -6,6 +6,7 @@ import pytest
 from harness import ROOT, seconds, shared
 
 START = 1798699000
+FIXTURES = {"fixture": "vllm-store.db.xz", "host-bound": "vllm-store-2.db.xz"}
 
 
 @pytest.fixture(scope="module")
@@ -14,8 +15,10 @@ def store_of(tmp_path_factory):
 
     def unpack(name):
         if name not in unpacked:
-            fixture = ROOT / "tests/fixtures/vllm-store.db.xz"
-            packed = fixture if name == "fixture" else shared(f"data/incidents/{name}/store.db.xz")
+            if name in FIXTURES:
+                packed = ROOT / "tests/fixtures" / FIXTURES[name]
+            else:
+                packed = shared(f"data/incidents/{name}/store.db.xz")
             unpacked[name] = tmp_path_factory.mktemp(name)
             (unpacked[name] / "store.db").write_bytes(lzma.decompress(packed.read_bytes()))
         return unpacked[name]
@@ -65,6 +68,8 @@ NEIGHBOUR, STOPS, STARVED = (
         ("ngram", (), []),
         ("two-ranks-healthy", (), []),
         ("fixture", (), []),
+        ("host-bound", (57800, 57822), []),
+        ("host-bound", (57832, 57841), [(57824.8, "gc_pause"), (57828.6, "gpu_shared")]),
     ],
 )
 def test_each_incident_is_one_cause_with_its_start(ask, name, window, expected):
@@ -94,6 +99,12 @@ def test_each_pause_is_dated(ask, window, starts, length):
     ]
     assert [start for start, _ in pauses] == pytest.approx(starts, abs=0.1)
     assert [end - start for start, end in pauses] == pytest.approx([length] * len(starts), abs=0.1)
+
+
+def test_no_one_of_several_listed_processes_is_blamed(ask):
+    findings = ask("explain", "host-bound", (57832, 57841))["findings"]
+    (summary,) = [f["summary"] for f in findings if f["kind"] == "gpu_shared"]
+    assert "one or more of VLLM::" in summary and summary.endswith(" and 1 more")
 
 
 def test_a_ramp_of_attention_is_laid_to_contexts(ask):

@@ -1,4 +1,4 @@
-"""A store that the first release wrote opens whole, and says how far back it goes."""
+"""A store that a release wrote opens whole, and says how far back it goes."""
 
 import contextlib
 import lzma
@@ -31,6 +31,16 @@ def test_reading_changes_nothing_and_an_upgrade_changes_no_answer(warpwatch, for
     warpwatch("import", write_trace(tmp_path / "trace.json", decode_loop(20)))
     assert rows(warpwatch, "PRAGMA user_version") == [(2,)]
     assert [warpwatch.json(question, recording["id"]) for question in QUESTIONS] == before
+
+
+def test_format_2_opens_with_its_steps_requests_and_stacks(warpwatch):
+    warpwatch.store.mkdir()
+    recorded = lzma.decompress((ROOT / "tests/fixtures/vllm-store-2.db.xz").read_bytes())
+    (warpwatch.store / "store.db").write_bytes(recorded)
+    report, stacks = warpwatch.json("report"), warpwatch.json("stacks", "--during", "all")
+    assert (report["kernel_count"], report["requests"]["count"]) == (6_542_132, 424)
+    assert warpwatch.json("steps")["count"] == 21_450
+    assert (stacks["samples"], stacks["api_server"]["samples"]) == (3320, 1028)
 
 
 def test_recordings_says_how_far_back_each_resolution_goes(warpwatch, format_1):

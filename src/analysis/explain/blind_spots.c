@@ -45,8 +45,7 @@ static void note_startup(struct explanation *out)
     if (out->startup_end_ns && out->steps > 0)
         notes_add(&out->missing,
                   "Start-up and warm-up are not judged; to leave them out of a report's figures "
-                  "too, give "
-                  "--from %s.",
+                  "too, give --from %s.",
                   format_instant(out->startup_end_ns).text);
 }
 

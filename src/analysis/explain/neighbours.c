@@ -81,7 +81,7 @@ static void add_listed(const struct scope_data *now, const struct listing *listi
         else if (!same_pids && i == own && out->count++ == 0)
             text_copy(out->names, sizeof(out->names),
                       "a process whose pid is of another namespace");
-        out->are_active |=
+        out->one_is_new |=
             out->count > named && process->since_ns >= listing->window.from_ns - LISTING_LAG_NS;
     }
 }
@@ -101,14 +101,9 @@ static void add_recorded(const struct scope_data *now, const struct subject *sub
     }
 }
 
-struct neighbours neighbours_on_gpu(struct explain_context *context, const struct subject *subject,
-                                    struct window window)
+static void add_from_nvml(struct explain_context *context, const struct subject *subject,
+                          struct window window, struct neighbours *out)
 {
-    struct neighbours neighbours = {0};
-    add_recorded(&context->now, subject, window, &neighbours);
-    neighbours.are_active = neighbours.count > 0;
-    if (neighbours.count || context->rc < 0)
-        return neighbours;
     struct listing listing = {.subject = subject, .window = window};
     const struct recording *recording = subject->recording;
     struct selection selection = {.recordings = {&recording, 1, 1}};
@@ -117,6 +112,20 @@ struct neighbours neighbours_on_gpu(struct explain_context *context, const struc
     explain_check(context, store_read_events(explain_snapshot(context, subject)->store, &query,
                                              KIND(EVENT_GPU_PROCESS), MOST_EVENTS, add_event,
                                              &listing, context->err));
-    add_listed(&context->now, &listing, &neighbours);
+    add_listed(&context->now, &listing, out);
+}
+
+struct neighbours neighbours_on_gpu(struct explain_context *context, const struct subject *subject,
+                                    struct window window)
+{
+    struct neighbours neighbours = {0};
+    add_recorded(&context->now, subject, window, &neighbours);
+    neighbours.are_recorded = neighbours.count > 0;
+    if (!neighbours.count && context->rc == 0)
+        add_from_nvml(context, subject, window, &neighbours);
+    size_t used = strlen(neighbours.names);
+    if (neighbours.count > MOST_NAMED)
+        snprintf(neighbours.names + used, sizeof(neighbours.names) - used, " and %zu more",
+                 neighbours.count - MOST_NAMED);
     return neighbours;
 }

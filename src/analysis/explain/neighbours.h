@@ -5,7 +5,8 @@
 
 struct neighbours {
     size_t count;
-    bool are_active; /* one was seen to work in the window, or came just before or in it */
+    bool are_recorded;             /* and so known to have worked; NVML also lists idle processes */
+    bool one_is_new;               /* it came in the window, or just before */
     char names[SENTENCE_SIZE / 2]; /* as in "python3 (pid 812), pid 977"; the newest first */
 };
 

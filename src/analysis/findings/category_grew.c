@@ -24,15 +24,12 @@ static const char *advice_for(enum category category)
     case CATEGORY_ATTENTION:
     case CATEGORY_KV_CACHE:
         return "Its time follows the tokens in context, summed over the batch. If contexts grew, "
-               "cap "
-               "them, quantize the KV cache or give long requests replicas of their own; if not, "
-               "see "
-               "whether the attention backend changed.";
+               "cap them, quantize the KV cache or give long requests replicas of their own; if "
+               "not, see whether the attention backend changed.";
     case CATEGORY_MATMUL:
     case CATEGORY_MOE:
         return "Its time follows the tokens in a step. If the batch grew, lower the largest batch "
-               "or "
-               "add replicas; if not, look for a new kernel, lower clocks or another process on "
+               "or add replicas; if not, look for a new kernel, lower clocks or another process on "
                "the GPU.";
     case CATEGORY_COMMUNICATION:
         return "A collective lasts until the last rank joins it. Compare the ranks with 'warpwatch "
@@ -216,10 +213,14 @@ static void note_neighbours(struct explain_context *context, struct finding *fin
         window_length(change->window) >= 2 * LEAST_EPISODE_NS)
         return;
     struct neighbours neighbours = neighbours_on_gpu(context, change->subject, change->window);
-    if (neighbours.count)
-        finding_remark(finding, "gpu_process",
-                       "the GPU was also used by %s, whose turns can pass for these kernels' time",
-                       neighbours.names);
+    if (!neighbours.count)
+        return;
+    finding_remark(finding, "gpu_process",
+                   "the GPU was also open to %s, whose turns can pass for these kernels' time",
+                   neighbours.names);
+    if (finding->category == CATEGORY_UNATTRIBUTED)
+        finding_action(finding, "See with 'nvidia-smi pmon' whether the other processes work on "
+                                "this GPU, and move them if so.");
 }
 
 static void report(struct explain_context *context, enum category category, struct change *change)
@@ -238,7 +239,7 @@ static void report(struct explain_context *context, enum category category, stru
     if (change->gradual)
         describe_ramp(context, finding, change);
     if (category != CATEGORY_COMMUNICATION && category != CATEGORY_MEMORY)
-        finding->not_from = OF(LINK_SATURATED) | OF(HOST_STALL);
+        finding->not_from = OF(LINK_SATURATED) | OF(HOST_STALL) | OF(GC_PAUSE);
     if (category != CATEGORY_COMMUNICATION && !finding->follows_batch && outgrows_the_rest(change))
         finding->not_from |= OF(GPU_SHARED) | OF(THROTTLED) | OF(CPU_THROTTLED);
     finding_evidence(
@@ -247,9 +248,9 @@ static void report(struct explain_context *context, enum category category, stru
         format_count(llround(aggregate_steps(&change->before, change->measure.forms))).text,
         format_duration(evidence.after).text, format_count(llround(steps)).text);
     name_kernels(context, finding, change);
-    note_neighbours(context, finding, change);
     rule_out_the_rest(finding, change);
     advise(finding, change);
+    note_neighbours(context, finding, change);
     finding_close(context, finding, change);
 }
 

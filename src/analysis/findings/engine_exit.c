@@ -146,12 +146,10 @@ static const char *advice_for(const struct event *exit, const struct event *erro
 {
     if (error && strcmp(error->subject, "out_of_memory") == 0)
         return "It ran out of GPU memory. Leave more free (vLLM's --gpu-memory-utilization, "
-               "SGLang's "
-               "--mem-fraction-static), or lower the largest batch.";
+               "SGLang's --mem-fraction-static), or lower the largest batch.";
     if (signal_of(exit) == SIGKILL)
         return "Something killed it. Look for the kernel's OOM killer in dmesg or the pod's "
-               "status, "
-               "and for a failed liveness probe.";
+               "status, and for a failed liveness probe.";
     if (signal_of(exit))
         return "It crashed in native code. Run it with PYTHONFAULTHANDLER=1, or keep a core dump, "
                "to see where.";

@@ -17,6 +17,9 @@
 /* Below this batch a dense model's matrix products are bound by reading the weights. */
 enum { MOST_FLAT_BATCH = 64 };
 
+static const struct rise_test slower = {LEAST_SLOWDOWN, LEAST_SHARE_OF_STEP, LEAST_STEPS,
+                                        .repeats = NEVER_USUAL};
+
 /* Times for each step, before and after. */
 struct slowdown {
     struct evidence whole, largest, rest;
@@ -122,7 +125,7 @@ static void add_evidence(struct finding *finding, const struct change *change,
         category_name(slowdown->category), format_number(ratio_of(slowdown->largest)).text,
         format_number(ratio_of(slowdown->rest)).text);
     if (neighbours->count)
-        finding_remark(finding, "gpu_process", "the GPU was also used by %s", neighbours->names);
+        finding_remark(finding, "gpu_process", "the GPU was also open to %s", neighbours->names);
     else
         finding_remark(finding, "gpu_process",
                        "no other process on the GPU was recorded; in a "
@@ -133,6 +136,22 @@ static void add_evidence(struct finding *finding, const struct change *change,
     if (memory.after - memory.before >= 100 << 20)
         finding_evidence(finding, memory, "the GPU's memory in use rose by %s",
                          format_bytes(memory.after - memory.before).text);
+}
+
+/* Kernels are seldom sampled where the host is the limit. Until they are, the other process's turns
+ * show only as time that no sample explains. */
+static void date_by_unattributed_time(struct explain_context *context, struct finding *finding,
+                                      const struct change *change)
+{
+    struct episodes rises =
+        find_decode_rises(context, change->subject, CATEGORY_UNATTRIBUTED, slower);
+    for (struct change rise; episodes_next(context, &rises, &rise);) {
+        if (rise.window.from_ns >= change->window.from_ns ||
+            rise.window.to_ns < change->window.from_ns)
+            continue;
+        change_refine(context, &rise);
+        finding->window.from_ns = min_i64(finding->window.from_ns, rise.window.from_ns);
+    }
 }
 
 static void report(struct explain_context *context, struct change *change, struct slowdown slowdown,
@@ -148,12 +167,15 @@ static void report(struct explain_context *context, struct change *change, struc
                        (1 - 1 / ratio_of(slowdown.whole));
     finding_summary(finding, "every kernel takes %s times as long at the same clock and load: %s%s",
                     format_number(ratio_of(slowdown.whole)).text,
-                    neighbours->count ? "the GPU is shared with "
-                                      : "another process is likely using the GPU",
+                    neighbours->count > 1 && !neighbours->are_recorded
+                        ? "the GPU is shared with one or more of "
+                    : neighbours->count ? "the GPU is shared with "
+                                        : "another process is likely using the GPU",
                     neighbours->names);
+    date_by_unattributed_time(context, finding, change);
     add_evidence(finding, change, &slowdown, neighbours);
     finding_action(finding,
-                   "Find the other process with 'nvidia-smi' on the host and move it, or "
+                   "Find the other process with 'nvidia-smi pmon' on the host and move it, or "
                    "keep the GPU for the engine (compute mode EXCLUSIVE_PROCESS, or MIG).");
     finding_close(context, finding, change);
 }
@@ -172,9 +194,7 @@ static bool shares_gpu_with_a_peer(const struct explain_context *context,
 
 static void find_by(struct explain_context *context, const struct subject *subject, int category)
 {
-    struct rise_test test = {LEAST_SLOWDOWN, LEAST_SHARE_OF_STEP, LEAST_STEPS,
-                             .repeats = NEVER_USUAL};
-    struct episodes rises = find_decode_rises(context, subject, category, test);
+    struct episodes rises = find_decode_rises(context, subject, category, slower);
     for (struct change change; episodes_next(context, &rises, &change);) {
         struct slowdown slowdown = {0};
         const struct finding *known =
@@ -187,7 +207,8 @@ static void find_by(struct explain_context *context, const struct subject *subje
             continue;
         /* Another process may have other kernels, and an unknown clock may have dropped. */
         struct neighbours neighbours = neighbours_on_gpu(context, subject, change.window);
-        if (!neighbours.are_active && shares_gpu_with_a_peer(context, subject))
+        if (!neighbours.are_recorded && !neighbours.one_is_new &&
+            shares_gpu_with_a_peer(context, subject))
             continue;
         bool same_process = change.earlier_subject->track &&
                             change.earlier_subject->track->key == subject->track->key;

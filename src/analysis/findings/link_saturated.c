@@ -10,12 +10,10 @@ static const struct link {
 } links[] = {
     {METRIC_GPU_NVLINK_TX, "NVLink", "nvlink_load",
      "Send less between GPUs: fewer tokens in a step, or a lower tensor or expert parallelism. "
-     "Check "
-     "with 'nvidia-smi nvlink -s' that no link is down."},
+     "Check with 'nvidia-smi nvlink -s' that no link is down."},
     {METRIC_GPU_PCIE_TX, "PCIe", "pcie_load",
      "Look for KV cache offloading, adapter loads or collectives that do not use NVLink. Check "
-     "with "
-     "'nvidia-smi -q' that the link has its full width and generation."},
+     "with 'nvidia-smi -q' that the link has its full width and generation."},
 };
 
 static struct mean is_full(const struct aggregate *aggregate, const struct explain_measure *measure)
