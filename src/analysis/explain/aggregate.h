@@ -23,8 +23,10 @@ enum {
     QUANTITY_FULLEST_KV,     /* the highest use among data-parallel engines */
     QUANTITY_PEER_WAIT,      /* see straggler.c */
     QUANTITY_RECORDED_STEPS, /* 1 for a prefill and 0 for another, by step that has a record */
-    QUANTITY_DECODE_TOKENS,  /* by step, as are the next two */
+    QUANTITY_DECODE_TOKENS,  /* by step, as are the next four */
     QUANTITY_PREFILL_TOKENS,
+    QUANTITY_DECODE_NS,
+    QUANTITY_PREFILL_NS,
     QUANTITY_DECODE_IN_GRAPH, /* 1 for a decode step that ran as a whole graph */
     QUANTITY_DECODE_GPU_NS,   /* by step that is not known to be a prefill */
     QUANTITY_HAS_LONG_STEP,   /* 1 for a column with a step of LONG_GAP_NS or more */

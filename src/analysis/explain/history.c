@@ -215,9 +215,12 @@ static void add_load(struct aggregate *aggregate, const struct load_sums *load)
     if (load->load.phase == PHASE_DECODE)
         add_mean(aggregate, QUANTITY_DECODE_IN_GRAPH, load->load.form == STEP_GRAPH ? count : 0,
                  count);
-    if (load->load.phase != PHASE_UNKNOWN)
-        add_mean(aggregate, is_prefill ? QUANTITY_PREFILL_TOKENS : QUANTITY_DECODE_TOKENS,
-                 (double)sums->sums[STEP_TOKENS], (double)sums->counts[STEP_TOKENS]);
+    if (load->load.phase == PHASE_UNKNOWN)
+        return;
+    add_mean(aggregate, is_prefill ? QUANTITY_PREFILL_TOKENS : QUANTITY_DECODE_TOKENS,
+             (double)sums->sums[STEP_TOKENS], (double)sums->counts[STEP_TOKENS]);
+    add_mean(aggregate, is_prefill ? QUANTITY_PREFILL_NS : QUANTITY_DECODE_NS,
+             (double)sums->duration_ns, count);
 }
 
 static int add_steps(void *context, size_t track, const struct step_column *column)

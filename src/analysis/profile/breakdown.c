@@ -43,7 +43,8 @@ struct activity {
 /* What it did in a part of the request's time. */
 struct stretch {
     double length_ns, stall_ns, steps;
-    double prefill_ns, prefills, prefill_tokens; /* of the steps with prompts in them */
+    double prefill_ns, prefill_tokens; /* of the steps with prompts in them */
+    double without_prompts_ns;         /* what those steps would have taken to decode alone */
 };
 
 static double stalled_in(const struct activity *activity, struct window window)
@@ -56,6 +57,25 @@ static double stalled_in(const struct activity *activity, struct window window)
     return (double)sum_ns;
 }
 
+static double share_in(struct window part, struct window window)
+{
+    return (double)window_overlap(part, window) / (double)window_length(part);
+}
+
+/* A step is recorded in the column in which it starts, and may last for many more. */
+static void add_recorded_prefills(struct stretch *stretch, const struct aggregate *sum,
+                                  struct window column, struct window window, double decode_ns)
+{
+    struct mean prefills = sum->signals[QUANTITY_PREFILL_NS];
+    column.to_ns = max_i64(column.to_ns, column.from_ns + llround(prefills.sum));
+    double share = share_in(column, window);
+    stretch->prefill_ns += share * prefills.sum;
+    stretch->prefill_tokens += share * sum->signals[QUANTITY_PREFILL_TOKENS].sum;
+    stretch->without_prompts_ns += share * prefills.weight * decode_ns;
+}
+
+/* Forms tell the phases only where records do not, since decode too may leave its graphs. A prefill
+ * is held against the latest decodes, which had about its batch. */
 static struct stretch stretch_of(const struct activity *activity, int64_t from_ns,
                                  int64_t length_ns)
 {
@@ -63,18 +83,30 @@ static struct stretch stretch_of(const struct activity *activity, int64_t from_n
     struct stretch out = {.length_ns = (double)length_ns, .stall_ns = stalled_in(activity, window)};
     const struct axis *axis = &activity->history.axis;
     unsigned prefill_forms = ALL_FORMS & ~activity->decode_forms;
-    struct mean tokens = {0};
+    double decode_ns = activity->decode_step_ns;
+    double unrecorded_ns = 0;
+    bool has_phases = false;
     for (size_t i = 0; activity->busiest && i < axis->count; i++) {
         struct window column = axis_window(axis, i);
-        double share = (double)window_overlap(column, window) / (double)window_length(column);
+        double share = share_in(column, window);
         const struct aggregate *sum = history_at(&activity->history, activity->busiest, i);
         out.steps += share * aggregate_steps(sum, ALL_FORMS);
-        out.prefills += share * aggregate_steps(sum, prefill_forms);
-        out.prefill_ns += share * aggregate_wall_ns(sum, prefill_forms);
-        tokens.sum += share > 0 ? sum->signals[QUANTITY_PREFILL_TOKENS].sum : 0;
+        struct mean decodes = sum->signals[QUANTITY_DECODE_NS];
+        double steps = sum->signals[QUANTITY_RECORDED_STEPS].weight;
+        if (steps > 0)
+            has_phases = 2 * (decodes.weight + sum->signals[QUANTITY_PREFILL_NS].weight) > steps;
+        decode_ns = decodes.weight > 0 ? mean_value(decodes) : decode_ns;
+        if (has_phases) {
+            add_recorded_prefills(&out, sum, column, window, decode_ns);
+        } else {
+            unrecorded_ns += share * aggregate_wall_ns(sum, prefill_forms);
+            out.without_prompts_ns += share * aggregate_steps(sum, prefill_forms) * decode_ns;
+        }
     }
-    out.prefill_ns = fmin(out.prefill_ns, out.length_ns - out.stall_ns);
-    out.prefill_tokens = tokens.sum;
+    /* A step that began before the request is taken to be like those after it. */
+    if (out.prefill_ns > 0)
+        out.prefill_tokens *= 1 + unrecorded_ns / out.prefill_ns;
+    out.prefill_ns = fmin(out.prefill_ns + unrecorded_ns, out.length_ns - out.stall_ns);
     return out;
 }
 
@@ -204,9 +236,9 @@ static void split_prefill(double *parts, struct stretch stretch, const struct re
 }
 
 /* A step with a prompt in it decodes a token too. */
-static void split_decode(double *parts, struct stretch stretch, double decode_step_ns)
+static void split_decode(double *parts, struct stretch stretch)
 {
-    double others_ns = fmax(stretch.prefill_ns - stretch.prefills * decode_step_ns, 0);
+    double others_ns = fmax(stretch.prefill_ns - stretch.without_prompts_ns, 0);
     parts[PART_STALL] += stretch.stall_ns;
     parts[PART_OTHER_PREFILL] += others_ns;
     parts[PART_DECODE] += stretch.length_ns - stretch.stall_ns - others_ns;
@@ -264,8 +296,7 @@ static void split(double *parts, const struct activity *activity, const struct r
                                             : prefill.prefill_ns);
     else
         parts[PART_STALL] += prefill.stall_ns;
-    split_decode(parts, stretch_of(activity, at_ns + phases.prefill_ns, phases.decode_ns),
-                 activity->decode_step_ns);
+    split_decode(parts, stretch_of(activity, at_ns + phases.prefill_ns, phases.decode_ns));
     parts[PART_FRONT_END] += (double)phases.way_out_ns;
 }
 

@@ -110,6 +110,55 @@ static void record_run(struct story *story, const char *id, int64_t from_ms, int
     story_store(story);
 }
 
+static void ask_about_request(struct story *story, int64_t from_ms, int64_t prefill_ms,
+                              int64_t to_ms)
+{
+    struct request request = {STORY_START_NS + from_ms * NS_PER_MS,
+                              STORY_START_NS + to_ms * NS_PER_MS,
+                              {[REQUEST_FIRST_TOKEN_NS] = prefill_ms * NS_PER_MS,
+                               [REQUEST_PREFILL_NS] = prefill_ms * NS_PER_MS,
+                               [REQUEST_DECODE_NS] = (to_ms - from_ms - prefill_ms) * NS_PER_MS,
+                               [REQUEST_PROMPT_TOKENS] = 2000}};
+    batch_add_request(&story->batch, &request);
+    story_store(story);
+    story_ask(story, "requests");
+}
+
+TEST(a_request_is_charged_only_what_prompts_added_to_its_steps)
+{
+    /* The batch outgrows the graphs. A prompt adds 10 ms to every third step. */
+    struct story story;
+    story_open(&story);
+    story_record(&story, "run", NULL);
+    story_track(&story, 1, "GPU-aaaa", 0);
+    story_stretch(&story, (struct stretch){1, 0, 1000, GEMM, 1, STEP_GRAPH, 5});
+    story_stretch(&story, (struct stretch){1, 1000, 5000, GEMM, 0.2, STEP_EAGER, 33});
+    for (int64_t at_ms = 0, step_ms; at_ms < 5000; at_ms += step_ms) {
+        bool prefill = at_ms >= 1000 && at_ms % 100 == 60;
+        step_ms = at_ms < 1000 ? 5 : prefill ? 40 : 30;
+        struct step step =
+            step_of(at_ms, prefill ? PHASE_PREFILL : PHASE_DECODE, 64, step_ms * NS_PER_MS);
+        step.form = at_ms < 1000 ? STEP_GRAPH : STEP_EAGER;
+        batch_add_step(&story.batch, 1, &step);
+    }
+    ask_about_request(&story, 500, 0, 4000);
+    assert_near(&story, "/requests/slowest/0/breakdown/other_prefill_ns", 30 * 10 * NS_PER_MS);
+    story_close(&story);
+
+    /* Each step holds two such prompts, and the request's time touches two steps. */
+    story_open(&story);
+    story_record(&story, "run", NULL);
+    story_track(&story, 1, "GPU-aaaa", 0);
+    story_stretch(&story, (struct stretch){1, 0, 2000, GEMM, 1, STEP_PREFILL, 100});
+    for (int64_t at_ms = 0; at_ms < 2000; at_ms += 100) {
+        struct step step = step_of(at_ms, PHASE_PREFILL, 4000, 100 * NS_PER_MS);
+        batch_add_step(&story.batch, 1, &step);
+    }
+    ask_about_request(&story, 1005, 100, 1105);
+    assert_near(&story, "/requests/slowest/0/breakdown/own_prefill_ns", 50 * NS_PER_MS);
+    story_close(&story);
+}
+
 TEST(diff_matches_steps_by_their_tokens)
 {
     struct story story;
@@ -179,6 +228,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_count_of_tokens_lies_within_its_size),
         cmocka_unit_test(sums_and_extremes_are_those_of_the_single_steps),
+        cmocka_unit_test(a_request_is_charged_only_what_prompts_added_to_its_steps),
         cmocka_unit_test(diff_matches_steps_by_their_tokens),
         cmocka_unit_test(the_model_tells_more_work_from_slower_work),
     };
