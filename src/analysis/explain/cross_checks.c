@@ -125,7 +125,8 @@ static bool has_evidence(const struct finding *finding, const char *signal)
     return false;
 }
 
-static void compare(struct finding *finding, const struct check *check, double before, double after)
+static void compare(struct finding *finding, const struct check *check, double before, double after,
+                    bool preempts)
 {
     struct evidence evidence = {check->signal, unit_names[check->unit], before, after, ""};
     struct formatted was = in_words(before, check->unit), is = in_words(after, check->unit);
@@ -135,7 +136,8 @@ static void compare(struct finding *finding, const struct check *check, double b
     if (finding->pause_count && finding->track && check->measure.of == starved_per_step &&
         after <= before * (1 + check->least_move) + check->least_level)
         return;
-    bool healthy = after < check->healthy_below;
+    /* A cache that preempts was full, however low its mean use. */
+    bool healthy = after < check->healthy_below && !(preempts && check->measure.of == cache_use);
     if (!healthy && worse >= check->least_level && worse > better * (1 + check->least_move))
         finding_evidence(finding, evidence, "%s %s from %s to %s", check->words,
                          fall_harms ? "fell" : "rose", was.text, is.text);
@@ -158,6 +160,6 @@ void cross_checks_compare(struct finding *finding, const struct change *change)
         bool too_few = check->measure.forms && after.weight < 2;
         if (after.weight > 0 && !too_few && !has_evidence(finding, check->signal))
             compare(finding, check, change->changed ? change_before(change, check->measure) : NAN,
-                    mean_value(after));
+                    mean_value(after), change->after.signals[METRIC_PREEMPTIONS].sum > 0);
     }
 }

@@ -139,6 +139,25 @@ CAUSES(long_answers_after_a_flood_of_short_prompts)
     now->output = floods ? 70 : t >= 35.5 && t < 47 ? 640 : 160;
 }
 
+SCRIPT(cache_that_is_full_now_and_then)
+{
+    now->host_ms = during(t) ? 20 : now->host_ms;
+    now->kv_use = during(t) ? 0.8 : 0.3;
+    now->preemptions = during(t) ? 5 : 0;
+}
+
+TEST(a_cache_that_preempts_is_not_ruled_out)
+{
+    outcome_free(&outcome);
+    scenario_explain(&(struct scenario){.seconds = 32, .script = cache_that_is_full_now_and_then},
+                     &outcome);
+    const struct finding *found = outcome.explanation.findings.items;
+    while (found->kind != FINDING_HOST_BOUND)
+        found++;
+    assert_true(finding_shows(found, "preemptions"));
+    assert_false(finding_rules_out(found, "a full KV cache"));
+}
+
 /* In two, the flood's end passed for longer prompts. In the others, a preemption or two came early.
  */
 TEST(an_earlier_incident_is_not_the_measure_of_a_later_one)
@@ -241,6 +260,7 @@ int main(void)
         cmocka_unit_test(the_larger_batch_behind_a_slow_host_is_its_effect),
         cmocka_unit_test(a_crowded_cpu_is_the_cause_of_long_pauses),
         cmocka_unit_test(traffic_changes_in_several_ways),
+        cmocka_unit_test(a_cache_that_preempts_is_not_ruled_out),
         cmocka_unit_test(an_earlier_incident_is_not_the_measure_of_a_later_one),
         cmocka_unit_test(ranks_that_share_a_gpu_are_not_each_others_neighbours),
         cmocka_unit_test(a_neighbour_is_found_whatever_else_grows),
