@@ -191,6 +191,16 @@ struct mean request_rate(const struct aggregate *aggregate, const struct explain
                          signals[METRIC_REQUESTS].weight};
 }
 
+/* What arrived has ended or is still held. Aborted requests are in neither count. */
+struct mean arrival_rate(const struct aggregate *aggregate, const struct explain_measure *measure)
+{
+    const struct mean *signals = aggregate->signals;
+    struct mean rate = request_rate(aggregate, measure);
+    if (rate.weight > 0 && aggregate_quantity(aggregate, METRIC_WAITING) >= 1)
+        rate.sum = fmax(rate.sum, signals[METRIC_REQUESTS].sum + signals[QUANTITY_HELD_GROWTH].sum);
+    return rate;
+}
+
 struct mean link_load(const struct aggregate *aggregate, const struct explain_measure *measure)
 {
     int sent = measure->which;

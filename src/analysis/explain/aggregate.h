@@ -21,6 +21,7 @@ enum {
     QUANTITY_OUTSIDE_CORE,   /* not in the engine's queue, prefill or decode */
     QUANTITY_NEVER_IDLE,     /* 1 where every reading had requests running */
     QUANTITY_FULLEST_KV,     /* the highest use among data-parallel engines */
+    QUANTITY_HELD_GROWTH,    /* of the requests that run or wait, since the reading before */
     QUANTITY_PEER_WAIT,      /* see straggler.c */
     QUANTITY_RECORDED_STEPS, /* 1 for a prefill and 0 for another, by step that has a record */
     QUANTITY_DECODE_TOKENS,  /* by step, as are the next four */
@@ -98,6 +99,9 @@ struct mean cache_use(const struct aggregate *aggregate, const struct explain_me
 
 /* Requests a second, counted at their first token or else at their end. */
 struct mean request_rate(const struct aggregate *aggregate, const struct explain_measure *measure);
+
+/* The same, but while requests wait, also those that only join the queue. */
+struct mean arrival_rate(const struct aggregate *aggregate, const struct explain_measure *measure);
 
 /* The busier direction's share of the capacity; `which` is the link's metric of bytes sent. */
 struct mean link_load(const struct aggregate *aggregate, const struct explain_measure *measure);

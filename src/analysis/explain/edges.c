@@ -64,8 +64,13 @@ void change_refine(struct explain_context *context, struct change *change)
         if (!change->ongoing)
             move_edge(context, change, &change->window.to_ns, column_ns);
     }
-    if (column_ns > BUCKET_NS && change->changed)
+    if (column_ns > BUCKET_NS && change->changed) {
         change->after = explain_sum(context, change->subject, change->window, READ_ALL);
+        /* It lies between columns, and that sum has only one. */
+        change->after.signals[QUANTITY_HELD_GROWTH] =
+            history_sum(&context->now.history, change->subject, change->window)
+                .signals[QUANTITY_HELD_GROWTH];
+    }
     if (change->measure.of && has_start && grain_ns == READING_NS)
         start_between_readings(context, change);
 }

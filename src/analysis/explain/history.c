@@ -235,12 +235,27 @@ static int add_steps(void *context, size_t track, const struct step_column *colu
     return 0;
 }
 
+static void add_held_growth(const struct history *history, size_t subject)
+{
+    double before = NAN;
+    for (size_t i = 0; i < history->axis.count; i++) {
+        struct aggregate *aggregate = &history->aggregates[subject * history->axis.count + i];
+        double held = aggregate_quantity(aggregate, METRIC_RUNNING) +
+                      aggregate_quantity(aggregate, METRIC_WAITING);
+        if (!isnan(held - before))
+            add_mean(aggregate, QUANTITY_HELD_GROWTH, held - before, 1);
+        before = isnan(held) ? before : held;
+    }
+}
+
 static int read_signals(struct reader *reader, struct store_query query, struct error *err)
 {
     static const char *const prefixes[] = {"engine.", "gpu.",       "process.",
                                            "host.",   "scheduler.", NULL};
     struct store *store = reader->history->snapshot->store;
     int rc = store_read_series_of(store, &query, prefixes, add_point, reader, err);
+    for (size_t i = 0; rc == 0 && i < reader->history->count; i++)
+        add_held_growth(reader->history, i);
 
     /* The store adds up the requests of all that is selected, so recordings take turns. */
     for (size_t i = 0; rc == 0 && i < reader->selection.recordings.count; i++) {

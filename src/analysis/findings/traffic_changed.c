@@ -20,7 +20,7 @@ enum { LEAST_REQUESTS_BEFORE = 15, LEAST_SPIKES = 3, USUAL_COLUMNS = 8 };
 static struct mean rate_while_serving(const struct aggregate *aggregate,
                                       const struct explain_measure *measure)
 {
-    struct mean rate = request_rate(aggregate, measure);
+    struct mean rate = arrival_rate(aggregate, measure);
     bool serving = aggregate->signals[METRIC_RUNNING].sum > 0 || rate.sum > 0;
     return serving ? rate : (struct mean){0};
 }
@@ -32,7 +32,7 @@ static struct mean batch_while_serving(const struct aggregate *aggregate,
     return batch.sum > 0 ? (struct mean){mean_value(batch), 1} : (struct mean){0};
 }
 
-static const struct explain_measure rate = {.of = request_rate};
+static const struct explain_measure rate = {.of = arrival_rate};
 
 static double prefill_share(const struct aggregate *aggregate, enum step_form decode)
 {
@@ -80,7 +80,7 @@ static bool more_arrive(struct explain_context *context, const struct change *ch
     struct window before = {max_i64(change->window.from_ns - back_ns, change->earlier.from_ns),
                             change->window.from_ns};
     struct aggregate sum = history_sum(&context->now.history, change->subject, before);
-    struct mean earlier = request_rate(&sum, NULL), now = request_rate(&change->after, NULL);
+    struct mean earlier = arrival_rate(&sum, NULL), now = arrival_rate(&change->after, NULL);
     double surplus = now.sum - usual * now.weight, shortfall = usual * earlier.weight - earlier.sum;
     /* Three deviations of a count of random arrivals. */
     return mean_value(now) >= MORE_WORK * usual && shortfall < surplus / 2 &&

@@ -315,6 +315,12 @@ TEST(a_kernel_s_fault_is_only_of_a_process_that_it_stopped)
     assert_string_equal(outcome_kinds(&outcome), "");
 }
 
+SCRIPT(slight_overload)
+{
+    now->waiting = t < ONSET ? 0 : 2 * (t - ONSET) + 4;
+}
+
+/* Eight requests end in a second, and ten more join the queue. */
 SCRIPT(overload)
 {
     now->waiting = t < ONSET ? 0 : 10 * (t - ONSET) + 1;
@@ -322,7 +328,7 @@ SCRIPT(overload)
 
 SCRIPT(cache_runs_out)
 {
-    overload(t, gpu, now);
+    slight_overload(t, gpu, now);
     now->kv_use = t < ONSET ? 0.7 : 0.99;
     now->preemptions = t < ONSET ? 0 : 2;
 }
@@ -338,7 +344,8 @@ TEST(what_the_engine_and_the_driver_report)
     const struct finding *found =
         expect((struct scenario){.script = gpu_falls_off, .gpus = 2}, "gpu_error", ONSET, 1);
     assert_true(strstr(found->summary, "Xid 79") && strcmp(found->track->gpu, "GPU-00000001") == 0);
-    expect((struct scenario){.script = overload}, "queueing", ONSET, 1);
+    expect((struct scenario){.script = slight_overload}, "queueing", ONSET, 1);
+    expect((struct scenario){.script = overload}, "traffic_changed queueing", ONSET, 1);
     expect((struct scenario){.script = cache_runs_out}, "kv_pressure queueing", ONSET, 1);
     expect((struct scenario){.script = rush}, "traffic_changed", ONSET, 1);
 }

@@ -183,6 +183,24 @@ CAUSES(slow_rank_that_loses_its_turns)
     now->last_rank_kernels = during(t) ? 2 : 1;
 }
 
+CAUSES(flood_beyond_capacity)
+{
+    now->rate = t >= 20 ? 45 : 8;
+}
+
+TEST(a_flood_is_measured_by_what_arrives_and_not_by_what_is_served)
+{
+    for (int shape = TAPPED; shape <= SCRAPED; shape++) {
+        const struct finding *found = expect_at_20(
+            (struct busy_server){
+                .script = flood_beyond_capacity, .shape = shape, .cache_tokens = 8000, .seed = 1},
+            "traffic_changed");
+        assert_string_equal(found->evidence[0].signal, "request_rate");
+        assert_float_equal(found->evidence[0].after, 45, 7);
+        assert_true(found->ongoing);
+    }
+}
+
 TEST(ranks_that_share_a_gpu_are_not_each_others_neighbours)
 {
     struct busy_server server = {
@@ -262,6 +280,7 @@ int main(void)
         cmocka_unit_test(traffic_changes_in_several_ways),
         cmocka_unit_test(a_cache_that_preempts_is_not_ruled_out),
         cmocka_unit_test(an_earlier_incident_is_not_the_measure_of_a_later_one),
+        cmocka_unit_test(a_flood_is_measured_by_what_arrives_and_not_by_what_is_served),
         cmocka_unit_test(ranks_that_share_a_gpu_are_not_each_others_neighbours),
         cmocka_unit_test(a_neighbour_is_found_whatever_else_grows),
         cmocka_unit_test(what_comes_again_and_again_is_found_each_time),
