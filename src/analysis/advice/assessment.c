@@ -6,13 +6,29 @@
 
 #define DEFAULT_TOKEN_LATENCY_NS (50 * NS_PER_MS)
 
-/* A preempted request computes its whole context again. */
-static double redone_ns(const struct assessment *out, double context)
+/* With padding, and with tokens that are computed again, which an engine may not report. */
+static double launched_prompt_tokens(const struct workload *workload)
+{
+    double tokens = 0;
+    for (size_t i = 0; i < workload->points.count; i++) {
+        const struct load_point *point = &workload->points.items[i];
+        if (point->load.phase == PHASE_PREFILL)
+            tokens += point->count * (point->tokens - load_point_decodes(point));
+    }
+    return tokens;
+}
+
+/* Of the prompt tokens in steps. A preempted request computes its context again, but the youngest
+ * go first and a cache may hold some, so it is at most what the new prompts leave unexplained. */
+static double redone_share(const struct assessment *out, double context)
 {
     const struct workload *workload = &out->workload;
     double preemptions = assessment_measure(out, METRIC_PREEMPTIONS).total / out->setup.replicas;
     double share = preemptions * context / workload->prompt_tokens;
-    return share > 0 ? fmin(share, 1) * workload->prefill_extra_ns : 0;
+    double new_tokens = assessment_measure(out, METRIC_PROMPT_TOKENS).total -
+                        fmax(assessment_measure(out, METRIC_CACHE_HITS).total, 0);
+    double most = 1 - fmax(new_tokens, 0) / out->setup.replicas / launched_prompt_tokens(workload);
+    return share > 0 ? fmax(fmin(share, most), 0) : 0;
 }
 
 static void note_gaps(struct assessment *out, const struct step_totals *totals)
@@ -95,8 +111,9 @@ int assessment_make(struct assessment *out, const struct overview *overview,
                                                assessment_measure(out, METRIC_KV_USE).mean);
     out->cache_bytes = cache_requests * request_bytes;
     efficiency_find(&out->efficiency, setup, &out->workload, prompt_length, &out->missing);
+    out->redone_share = redone_share(out, isnan(context) ? prompt_length : context);
     out->time = gpu_time_split(&profile->usage, &out->efficiency, setup->tracks,
-                               redone_ns(out, isnan(context) ? prompt_length : context));
+                               out->redone_share * out->workload.prefill_extra_gpu_ns);
 
     /* An engine may come back on another GPU, and two ranks may share one. */
     double at_once =

@@ -16,8 +16,9 @@ struct assessment {
     struct gpu_time time;
     struct room room;
     double tokens_per_gpu_second, requests_per_second; /* NaN where not known */
-    double cache_bytes; /* of the KV cache on one GPU, by the steps' use of it; NaN if not known */
-    double batch_limit; /* of one engine; NaN if not known */
+    double cache_bytes;  /* of the KV cache on one GPU, by the steps' use of it; NaN if not known */
+    double batch_limit;  /* of one engine; NaN if not known */
+    double redone_share; /* of the work on prompts, which was done again after preemption */
     struct notes missing;
 };
 

@@ -197,6 +197,8 @@ static void sum_prefills(struct workload *workload)
         workload->prefill_steps += point->count;
         workload->prefill_ns += point->count * point->duration_ns;
         workload->prefill_extra_ns += point->count * fmax(point->duration_ns - own_ns, 0);
+        double own_gpu_ns = own_ns > 0 ? own_ns - workload_host_ns(workload) : 0;
+        workload->prefill_extra_gpu_ns += point->count * fmax(point->gpu_ns - own_gpu_ns, 0);
         workload->prompt_tokens += point->count * point->prompt_tokens;
     }
     workload->token_latency_ns = latency_ns / workload->decodes;

@@ -36,8 +36,9 @@ struct workload {
     double attention_ns_per_request;             /* that decodes in it */
     double attention_ns_per_prompt_token;
     double prompt_tokens;
-    double prefill_extra_ns; /* that prefill steps took beyond the decodes in them */
-    double token_latency_ns; /* the mean over the decodes */
+    double prefill_extra_ns;     /* that prefill steps took beyond the decodes in them */
+    double prefill_extra_gpu_ns; /* the same in GPU time */
+    double token_latency_ns;     /* the mean over the decodes */
 };
 
 /* `request_read_ns` is the least time to read one request's KV cache, or NaN. False when memory

@@ -110,6 +110,43 @@ TEST(a_full_gpu_can_only_quantize_its_cache)
     assert_says(&story, "/advice/0/changes_answers", "true");
 }
 
+/* Ten seconds of steps of 40 ms. Every fourth holds a prompt, of so many times 256 tokens. */
+static void record_steps(void (*change)(struct step *step), int64_t prompt_factor)
+{
+    story_close(&story);
+    story_open(&story);
+    story_record(&story, "run", NULL);
+    story_track(&story, 1, "GPU-1", RANK_NONE);
+    story_stretch(&story, (struct stretch){1, 0, 10000, "gemm", 0.5, STEP_GRAPH, 40});
+    for (int64_t i = 0; i < 250; i++) {
+        bool prefill = i % 4 == 0, is_long = i % 16 == 0;
+        struct step step = step_blank();
+        step.start_ns = STORY_START_NS + i * 40 * NS_PER_MS;
+        step.form = prefill ? STEP_EAGER : STEP_GRAPH;
+        step.phase = prefill ? PHASE_PREFILL : PHASE_DECODE;
+        step.duration_ns = (prefill ? 40 : 5) * NS_PER_MS;
+        step.values[STEP_GPU_NS] = (prefill ? 9 : 5) * NS_PER_MS;
+        step.values[STEP_TOKENS] = 8 + (is_long ? 256 * prompt_factor : prefill ? 256 : 0);
+        step.values[STEP_REQUESTS] = 8 + prefill;
+        step.values[STEP_CONTEXT_TOKENS] = 8000;
+        if (change && is_long)
+            change(&step);
+        batch_add_step(&story.batch, 1, &step);
+    }
+}
+
+/* Half of the prompt tokens are new, and each prompt adds 4 ms of kernels and 31 ms of launches. */
+TEST(work_that_is_redone_is_a_part_of_the_prefills_kernels)
+{
+    record_steps(NULL, 1);
+    story_counter(&story, "engine.preemptions", 0, 10000, 5);
+    story_counter(&story, "engine.prompt_tokens", 0, 10000, 6.3 * 128);
+    story_store(&story);
+    story_ask(&story, "advise");
+    assert_says(&story, "/gpu_time/parts/2/part", "redone");
+    assert_near(&story, "/gpu_time/parts/2/time_ns", 63 * 4e6 / 2);
+}
+
 TEST(a_batch_limit_that_binds)
 {
     struct served before = advise_on((struct server_flags){.batch_limit = 8}, chat, "advise");
@@ -475,6 +512,7 @@ int main(void)
         cmocka_unit_test(padding_to_one_large_graph),
         cmocka_unit_test(a_kv_cache_that_is_too_small),
         cmocka_unit_test(a_full_gpu_can_only_quantize_its_cache),
+        cmocka_unit_test(work_that_is_redone_is_a_part_of_the_prefills_kernels),
         cmocka_unit_test(a_batch_limit_that_binds),
         cmocka_unit_test(a_host_that_does_not_overlap),
         cmocka_unit_test(prefill_chunks_that_stall_decodes),

@@ -40,8 +40,7 @@ bool advise_kv_cache_too_small(const struct assessment *assessment, struct advic
 
     /* Requests in flight vary, and the cache must hold the busier moments too. */
     double growth = grow(assessment, 1.5 * (running + waiting) / running, out);
-    double redone_ns =
-        (double)assessment->time.parts_ns[GPU_TIME_REDONE] / (double)assessment->setup.tracks;
+    double redone_ns = assessment->redone_share * assessment->workload.prefill_extra_ns;
     struct gain saved = gain_of_saving(assessment, redone_ns / 2, redone_ns);
     out->gain = gain_of_batch(assessment, running, fmin(running * growth, running + waiting));
     out->gain.low += saved.low;
