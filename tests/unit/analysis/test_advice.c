@@ -147,6 +147,29 @@ TEST(work_that_is_redone_is_a_part_of_the_prefills_kernels)
     assert_near(&story, "/gpu_time/parts/2/time_ns", 63 * 4e6 / 2);
 }
 
+static void compute_for_long(struct step *step)
+{
+    step->duration_ns = step->values[STEP_GPU_NS] = 400 * NS_PER_MS;
+    step->values[STEP_MATMUL_NS] = 150 * NS_PER_MS;
+    step->values[STEP_ATTENTION_NS] = NS_PER_MS;
+}
+
+static void wait_for_a_rank(struct step *step)
+{
+    compute_for_long(step);
+    step->values[STEP_MATMUL_NS] = 8 * NS_PER_MS;
+}
+
+TEST(a_step_that_is_slow_for_another_reason_needs_no_smaller_chunks)
+{
+    record_steps(compute_for_long, 16);
+    story_store(&story);
+    assert_contains(story_show(&story, "advise"), "prefill chunks");
+    record_steps(wait_for_a_rank, 16);
+    story_store(&story);
+    assert_null(strstr(story_show(&story, "advise"), "prefill chunks"));
+}
+
 TEST(a_batch_limit_that_binds)
 {
     struct served before = advise_on((struct server_flags){.batch_limit = 8}, chat, "advise");
@@ -513,6 +536,7 @@ int main(void)
         cmocka_unit_test(a_kv_cache_that_is_too_small),
         cmocka_unit_test(a_full_gpu_can_only_quantize_its_cache),
         cmocka_unit_test(work_that_is_redone_is_a_part_of_the_prefills_kernels),
+        cmocka_unit_test(a_step_that_is_slow_for_another_reason_needs_no_smaller_chunks),
         cmocka_unit_test(a_batch_limit_that_binds),
         cmocka_unit_test(a_host_that_does_not_overlap),
         cmocka_unit_test(prefill_chunks_that_stall_decodes),

@@ -8,6 +8,9 @@ static const struct {
 } losses[] = {{1.1, "Long prompts get their first token up to a tenth later."},
               {1.25, "Long prompts get their first token up to a quarter later."}};
 
+/* Of a step. With less in matmul and attention, it waits for the host or a rank, at any size. */
+#define LEAST_COMPUTE_SHARE 0.1
+
 enum { LEAST_CHUNK = 512, LEAST_SLOW_STEPS = 3 };
 
 /* A short prefill without a graph waits for its launches. */
@@ -69,7 +72,8 @@ bool advise_prefill_chunks(const struct assessment *assessment, struct advice *o
     const struct workload *workload = &assessment->workload;
     const struct load_point *tail = tail_step(workload);
     if (!tail || tail->load.phase != PHASE_PREFILL ||
-        tail->duration_ns <= assessment->room.token_latency_limit_ns)
+        tail->duration_ns <= assessment->room.token_latency_limit_ns ||
+        tail->matmul_ns + tail->attention_ns < LEAST_COMPUTE_SHARE * tail->duration_ns)
         return false;
 
     double chunk = 0;
