@@ -107,6 +107,13 @@ def test_no_one_of_several_listed_processes_is_blamed(ask):
     assert "one or more of VLLM::" in summary and summary.endswith(" and 1 more")
 
 
+def test_time_that_no_sample_explains_points_to_the_other_processes(ask):
+    findings = ask("explain", "host-bound", (57826, 57836))["findings"]
+    (finding,) = [f for f in findings if f.get("category") == "unattributed"]
+    assert "nvidia-smi pmon" in finding["action"]
+    assert any("also open to VLLM::" in clue["text"] for clue in finding["evidence"])
+
+
 def test_a_ramp_of_attention_is_laid_to_contexts(ask):
     (finding,) = ask("explain", "seven-in-a-row", (465.5, 505.5))["findings"]
     assert finding["category"] == "attention" and "ramped" in finding["summary"]

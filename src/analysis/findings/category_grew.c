@@ -205,12 +205,14 @@ static bool outgrows_the_rest(const struct change *change)
            after_ns >= MUCH_OF_STEP * change_after(change, whole);
 }
 
-/* Another process's turn on the GPU counts as time of the kernel that it interrupts. */
+/* Another process's turn on the GPU counts as time of the kernel that it interrupts. That
+ * evens out over the kernels in a few seconds, but unattributed time is no kernel's. */
 static void note_neighbours(struct explain_context *context, struct finding *finding,
                             const struct change *change)
 {
     if (change->subject->track->capture != CAPTURE_SAMPLED ||
-        window_length(change->window) >= 2 * LEAST_EPISODE_NS)
+        (window_length(change->window) >= 2 * LEAST_EPISODE_NS &&
+         finding->category != CATEGORY_UNATTRIBUTED))
         return;
     struct neighbours neighbours = neighbours_on_gpu(context, change->subject, change->window);
     if (!neighbours.count)
