@@ -163,6 +163,13 @@ def test_a_slow_requests_parts_add_up(ask, window, sort, largest):
     assert max(slowest[0]["breakdown"], key=slowest[0]["breakdown"].get) == largest
 
 
+def test_steps_say_that_start_up_is_among_them(ask):
+    (note,) = ask("steps", "host-bound")["notes"]
+    start = seconds(note.split("--from ")[1].rstrip(".")) - START
+    serving = ask("steps", "host-bound", (start, start + 60))
+    assert not serving["notes"] and "unknown" not in [row["phase"] for row in serving["phases"]]
+
+
 def test_unknown_sorts_and_labels_are_refused(warpwatch, store_of):
     store = ("--store", store_of("fixture"))
     assert (

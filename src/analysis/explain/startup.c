@@ -251,6 +251,29 @@ struct serving_times startup_serving_times(const struct scope_data *data)
     return times;
 }
 
+/* Only the window's opening is read, however long the window is. */
+int startup_read_end(const struct scope *scope, int64_t *end_ns, struct error *err)
+{
+    struct window opening = {
+        max_i64(scope->window.from_ns, scope->recorded.from_ns),
+        min_i64(scope->window.to_ns, scope->recorded.from_ns + LONGEST_STARTUP_NS)};
+    *end_ns = 0;
+    if (window_length(opening) < LEAST_STARTUP_NS)
+        return 0;
+    struct scope view;
+    int rc = scope_view(&view, scope, opening, err);
+    if (rc < 0)
+        return rc;
+    struct explanation explanation = {.scope = &view};
+    struct explain_context context;
+    rc = explain_open(&context, &view, &explanation, err);
+    if (explanation.startup_end_ns - opening.from_ns >= LEAST_STARTUP_NS &&
+        explanation.startup_end_ns < opening.to_ns)
+        *end_ns = explanation.startup_end_ns;
+    explain_close(&context);
+    return rc;
+}
+
 int startup_note_end(const struct scope *scope, struct labels *facts, struct error *err)
 {
     const struct recording *recording = scope->selection.recordings.items[0];

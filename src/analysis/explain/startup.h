@@ -16,6 +16,9 @@ void startup_mark(struct explain_context *context, struct scope_data *data);
  * or ends sooner. */
 int64_t startup_end_ns(const struct scope_data *data);
 
+/* The same for a scope, but 0 too if that start-up is short or outlasts the window. */
+int startup_read_end(const struct scope *scope, int64_t *end_ns, struct error *err);
+
 /* Goes by every start-up in the asked window, a restart's too. */
 struct serving_times startup_serving_times(const struct scope_data *data);
 

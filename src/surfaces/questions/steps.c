@@ -1,6 +1,8 @@
 /* The engine steps of a window, and one of them opened into its kernels. */
 #include "surfaces/json/steps.h"
 
+#include "analysis/explain/startup.h"
+#include "base/format.h"
 #include "base/time_parse.h"
 #include "surfaces/json/sections.h"
 #include "surfaces/question.h"
@@ -41,6 +43,18 @@ static int answer_one_step(const struct scope *scope, const char *at, struct ans
     return rc;
 }
 
+static int note_startup(struct scope *scope, struct error *err)
+{
+    int64_t end_ns;
+    int rc = startup_read_end(scope, &end_ns, err);
+    if (rc == 0 && end_ns)
+        notes_add(&scope->notes,
+                  "These steps include start-up's graph captures and warm-up; to leave them out, "
+                  "give --from %s.",
+                  format_instant(end_ns).text);
+    return rc;
+}
+
 static int answer_steps(const struct question_args *question_args, struct answer *answer,
                         struct error *err)
 {
@@ -57,6 +71,8 @@ static int answer_steps(const struct question_args *question_args, struct answer
     rc = step_survey_read(&survey, &noted, top, EXTREMES, err);
     if (rc == 0 && step_survey_caveat(&survey))
         notes_add(&noted.notes, "%s", step_survey_caveat(&survey));
+    if (rc == 0 && survey.slowest.count > 0)
+        rc = note_startup(&noted, err);
     if (rc == 0 && answer->text) {
         show_scope(answer->text, &noted);
         show_step_survey(answer->text, &survey);
