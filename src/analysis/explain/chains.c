@@ -3,10 +3,12 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/format.h"
 #include "base/text.h"
 
 /* Signals are read once a second, and clocks of hosts may differ by another. */
 #define MOMENT_NS (2500 * NS_PER_MS)
+#define LEAST_NOTED_TAIL_NS (500 * NS_PER_MS)
 
 enum { LEFT_OUT = -1 }; /* as a chain */
 
@@ -109,6 +111,25 @@ static size_t leave_out_the_past(struct finding *findings, size_t count, struct 
     return kept;
 }
 
+/* Trouble whose tail is too short to be listed still forbids an all-clear. */
+static void note_tail(struct explanation *out, struct window asked)
+{
+    for (size_t i = 0; i < out->findings.count; i++) {
+        const struct finding *finding = &out->findings.items[i];
+        int64_t tail_ns = window_overlap(finding->window, asked);
+        if (finding->cause >= 0 || finding->severity == SEVERITY_INFO || finding->pause_count ||
+            tail_ns < LEAST_NOTED_TAIL_NS)
+            continue;
+        out->unexplained = true;
+        notes_add(&out->missing,
+                  "The window begins with the last %s of an earlier finding (%s); to see it, give "
+                  "--from %s.",
+                  format_duration((double)tail_ns).text, finding_kind_name(finding->kind),
+                  format_instant(time_floor(finding->window.from_ns, NS_PER_S)).text);
+        return;
+    }
+}
+
 struct sorter {
     struct finding *findings; /* `chain` is set once one has been placed or left out */
     size_t count;
@@ -176,6 +197,8 @@ void chains_link(struct explain_context *context)
     }
     find_causes(sorter.findings, sorter.count, sorter.near_ns);
     size_t kept = leave_out_the_past(sorter.findings, sorter.count, sorter.asked);
+    if (kept == 0)
+        note_tail(out, sorter.asked);
     for (size_t i = 0; i < sorter.count; i++)
         sorter.causes_left += sorter.findings[i].cause < 0 && !sorter.findings[i].chain;
     place_effects(&sorter, -1, -1);

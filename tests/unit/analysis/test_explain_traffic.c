@@ -92,6 +92,17 @@ CAUSES(crowded_cpu)
     now->run_queue_delay = during(t) ? 0.95 : 0;
 }
 
+TEST(the_last_seconds_of_an_incident_forbid_an_all_clear)
+{
+    expect_at_20((struct busy_server){.seconds = 45, .script = slow_host}, "host_bound");
+    outcome_ask(&outcome, "+28s", "+38s");
+    assert_string_equal(outcome_kinds(&outcome), "");
+    assert_true(outcome.explanation.unexplained);
+    assert_non_null(strstr(outcome.explanation.missing.items[0], "host_bound"));
+    outcome_ask(&outcome, "+33s", "+43s");
+    assert_false(outcome.explanation.unexplained);
+}
+
 TEST(a_crowded_cpu_is_the_cause_of_long_pauses)
 {
     const struct finding *found = expect_at_20(
@@ -276,6 +287,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_requests_the_steps_tell_a_stall_from_idleness),
         cmocka_unit_test(the_larger_batch_behind_a_slow_host_is_its_effect),
+        cmocka_unit_test(the_last_seconds_of_an_incident_forbid_an_all_clear),
         cmocka_unit_test(a_crowded_cpu_is_the_cause_of_long_pauses),
         cmocka_unit_test(traffic_changes_in_several_ways),
         cmocka_unit_test(a_cache_that_preempts_is_not_ruled_out),
