@@ -17,6 +17,7 @@ const PART_COLOURS = {
   communication: "communication",
   host: "sampling",
   redone: "moe",
+  queued: "memory",
   no_work: "idle",
 };
 

@@ -36,6 +36,7 @@ struct gpu_time gpu_time_split(const struct usage *usage, const struct efficienc
     int64_t working_ns = take(&left_ns, (double)usage->time.queued_ns);
     parts[GPU_TIME_HOST] = take(&left_ns, (double)usage->time.starved_ns);
     parts[GPU_TIME_NO_WORK] = left_ns;
+    parts[GPU_TIME_QUEUED] = take(&working_ns, (double)(working_ns - usage->time.busy_ns));
 
     double communication_share =
         ratio(work->categories[CATEGORY_COMMUNICATION].wall_ns, work_time_ns(work));

@@ -12,6 +12,7 @@
     X(COMMUNICATION, "communication", "communication")                                             \
     X(HOST, "host", "waiting for the host")                                                        \
     X(REDONE, "redone", "redone after preemption")                                                 \
+    X(QUEUED, "queued", "queued, but not running")                                                 \
     X(NO_WORK, "no_work", "no work")
 
 enum gpu_time_part {

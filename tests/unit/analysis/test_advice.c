@@ -170,6 +170,18 @@ TEST(a_step_that_is_slow_for_another_reason_needs_no_smaller_chunks)
     assert_null(strstr(story_show(&story, "advise"), "prefill chunks"));
 }
 
+TEST(work_that_is_queued_and_does_not_run_is_no_kernels_time)
+{
+    record_steps(NULL, 1);
+    for (size_t i = 0; i < story.batch.buckets.count; i++)
+        story.batch.buckets.items[i].bucket.totals[TOTAL_QUEUED_NS] = BUCKET_NS;
+    story_store(&story);
+    story_ask(&story, "advise");
+    assert_says(&story, "/gpu_time/parts/0/part", "kernels");
+    assert_near(&story, "/gpu_time/parts/0/share", 0.5);
+    assert_says(&story, "/gpu_time/parts/1/part", "queued");
+}
+
 TEST(a_batch_limit_that_binds)
 {
     struct served before = advise_on((struct server_flags){.batch_limit = 8}, chat, "advise");
@@ -537,6 +549,7 @@ int main(void)
         cmocka_unit_test(a_full_gpu_can_only_quantize_its_cache),
         cmocka_unit_test(work_that_is_redone_is_a_part_of_the_prefills_kernels),
         cmocka_unit_test(a_step_that_is_slow_for_another_reason_needs_no_smaller_chunks),
+        cmocka_unit_test(work_that_is_queued_and_does_not_run_is_no_kernels_time),
         cmocka_unit_test(a_batch_limit_that_binds),
         cmocka_unit_test(a_host_that_does_not_overlap),
         cmocka_unit_test(prefill_chunks_that_stall_decodes),
