@@ -87,6 +87,16 @@ static void warn_of_mean(struct diff *diff, const char *what, enum step_value va
     warn_of_load(diff, what, step_sums_mean(before, value), step_sums_mean(after, value));
 }
 
+/* Buckets mark only the prefills that were launched as decodes are; records of steps have all. */
+static double share_of_steps(const struct side *side, enum step_form form, double steps)
+{
+    int64_t prefills = side->phases[PHASE_PREFILL].count,
+            known = prefills + side->phases[PHASE_DECODE].count;
+    if (form == STEP_PREFILL && known > side->phases[PHASE_UNKNOWN].count)
+        return ratio(prefills, known);
+    return grid_form_sum(&side->steps, form) / steps;
+}
+
 static void warn_of_steps(struct diff *diff, const struct workings *workings)
 {
     const struct side *sides = workings->sides;
@@ -98,8 +108,8 @@ static void warn_of_steps(struct diff *diff, const struct workings *workings)
         return;
     }
     for (enum step_form form = STEP_GRAPH; form < STEP_FORMS; form++) {
-        double before = grid_form_sum(&sides[BEFORE].steps, form) / diff->steps[BEFORE];
-        double after = grid_form_sum(&sides[AFTER].steps, form) / diff->steps[AFTER];
+        double before = share_of_steps(&sides[BEFORE], form, diff->steps[BEFORE]);
+        double after = share_of_steps(&sides[AFTER], form, diff->steps[AFTER]);
         if (fabs(after - before) > UNLIKE_MIX)
             notes_add(&diff->warnings,
                       "The loads are unlike: %s steps were %s of all before, and %s after.",

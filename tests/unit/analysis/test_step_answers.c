@@ -159,6 +159,35 @@ TEST(a_request_is_charged_only_what_prompts_added_to_its_steps)
     story_close(&story);
 }
 
+/* Half of the steps are prefills. Buckets mark them so only where decode has no graph. */
+static void record_half_prefills(struct story *story, const char *id, int64_t from_ms,
+                                 enum step_form decode, enum step_form prefill)
+{
+    story_record(story, id, NULL);
+    story_track(story, 1, "GPU-aaaa", 0);
+    for (int64_t i = 0; i < 200; i++) {
+        int64_t at_ms = from_ms + 10 * i;
+        story_stretch(
+            story, (struct stretch){1, at_ms, at_ms + 10, GEMM, 1, i % 2 ? prefill : decode, 10});
+        struct step step = step_of(at_ms, i % 2 ? PHASE_PREFILL : PHASE_DECODE, 64, 10 * NS_PER_MS);
+        step.form = i % 2 ? STEP_EAGER : decode;
+        batch_add_step(&story->batch, 1, &step);
+    }
+    story_store(story);
+}
+
+TEST(diff_counts_prefills_however_they_were_launched)
+{
+    struct story story;
+    story_open(&story);
+    record_half_prefills(&story, "graphs", 0, STEP_GRAPH, STEP_EAGER);
+    record_half_prefills(&story, "eager", 2000, STEP_EAGER, STEP_PREFILL);
+    story_ask(&story, "diff");
+    assert_contains(story_string(&story, "/warnings"), "graph steps were");
+    assert_null(strstr(story_string(&story, "/warnings"), "prefill steps were"));
+    story_close(&story);
+}
+
 TEST(diff_matches_steps_by_their_tokens)
 {
     struct story story;
@@ -229,6 +258,7 @@ int main(void)
         cmocka_unit_test(every_count_of_tokens_lies_within_its_size),
         cmocka_unit_test(sums_and_extremes_are_those_of_the_single_steps),
         cmocka_unit_test(a_request_is_charged_only_what_prompts_added_to_its_steps),
+        cmocka_unit_test(diff_counts_prefills_however_they_were_launched),
         cmocka_unit_test(diff_matches_steps_by_their_tokens),
         cmocka_unit_test(the_model_tells_more_work_from_slower_work),
     };
