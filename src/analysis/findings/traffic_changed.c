@@ -13,7 +13,8 @@
 #define MORE_WORK 1.3
 #define FAR_LONGER 4 /* than the prompts of a calm second */
 #define MUCH_MORE 1.8
-#define MORE_PREFILL 0.1 /* of the time */
+#define BEYOND_CHANCE 3.5 /* deviations, since the busiest of many stretches is chosen */
+#define MORE_PREFILL 0.1  /* of the time */
 
 enum { LEAST_REQUESTS_BEFORE = 15, LEAST_SPIKES = 3, USUAL_COLUMNS = 8 };
 
@@ -82,9 +83,11 @@ static bool more_arrive(struct explain_context *context, const struct change *ch
     struct aggregate sum = history_sum(&context->now.history, change->subject, before);
     struct mean earlier = arrival_rate(&sum, NULL), now = arrival_rate(&change->after, NULL);
     double surplus = now.sum - usual * now.weight, shortfall = usual * earlier.weight - earlier.sum;
-    /* Three deviations of a count of random arrivals. */
+    /* Of a count of random arrivals. The usual rate is such a count too. */
+    double variance =
+        usual * now.weight * (1 + now.weight / arrival_rate(&change->before, NULL).weight);
     return mean_value(now) >= MORE_WORK * usual && shortfall < surplus / 2 &&
-           surplus > 3 * sqrt(usual * now.weight);
+           surplus > BEYOND_CHANCE * sqrt(variance);
 }
 
 /* Whatever slows the steps makes the batch larger too, so it takes more arrivals to match. */

@@ -169,11 +169,11 @@ TEST(a_cache_that_preempts_is_not_ruled_out)
     assert_false(finding_rules_out(found, "a full KV cache"));
 }
 
-/* In two, the flood's end passed for longer prompts. In the others, a preemption or two came early.
- */
+/* By pairs of seeds, these mislead: the flood's end, an early preemption, and arrivals that are
+ * high by chance. */
 TEST(an_earlier_incident_is_not_the_measure_of_a_later_one)
 {
-    const uint64_t seeds[] = {30, 56, 52, 166};
+    const uint64_t seeds[] = {30, 56, 52, 166, 222, 278};
     for (size_t i = 0; i < COUNT_OF(seeds); i++) {
         const struct finding *found =
             expect((struct busy_server){.seconds = 50,
