@@ -99,6 +99,15 @@ def test_sglang_s_quick_steps_are_all_written_by_the_time_it_is_idle(warpwatch):
     assert engine_metrics(warpwatch)["token_latency_seconds"]["count"] == 8
 
 
+@pytest.mark.parametrize("release", SGLANG)
+@pytest.mark.parametrize("words", [[], ["load-plugins"]])
+def test_sglang_s_tokenizer_workers_give_their_requests(warpwatch, release, words):
+    (python, script), env = engine(release)
+    warpwatch(*RECORD, "--", python, script.with_name("sglang_worker.py"), *words, env=env)
+    assert requests(warpwatch)["count"] == 1
+    assert engine_metrics(warpwatch)["generated_tokens"]["total"] == 3
+
+
 def test_data_parallel_engines_add_up(warpwatch):
     serve(warpwatch, VLLM[-1], "--engines", "2", "--linger", "0.5")
     metrics = engine_metrics(warpwatch)

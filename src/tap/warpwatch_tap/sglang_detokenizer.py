@@ -1,14 +1,9 @@
-"""Offers the stacks of SGLang's detokenizer, a spawned process that loads no plugins.
-
-multiprocessing pickles its settings into each process that it spawns, so an entry among them can
-have the child import this module.
-"""
+"""Offers the stacks of SGLang's detokenizer."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import multiprocessing
 import os
 import time
 from types import ModuleType
@@ -16,18 +11,6 @@ from typing import Any
 
 from . import ring
 from .after_import import after_import
-
-IN_CHILD = f"""
-try:
-    __import__("importlib").import_module({__name__!r}).watch()
-except Exception:
-    pass
-"""
-
-
-class _ImportInChild:
-    def __reduce__(self) -> tuple[object, ...]:
-        return exec, (IN_CHILD, {})
 
 
 def _offer_while_decoding(module: ModuleType) -> None:
@@ -47,9 +30,5 @@ def _offer_while_decoding(module: ModuleType) -> None:
 
 
 def watch() -> None:
-    after_import("sglang.srt.managers.detokenizer_manager", _offer_while_decoding)
-
-
-def watch_in_children() -> None:
     if "WARPWATCH_STACKS_SOCKET" in os.environ:
-        getattr(multiprocessing.current_process(), "_config", {})["warpwatch"] = _ImportInChild()
+        after_import("sglang.srt.managers.detokenizer_manager", _offer_while_decoding)

@@ -16,6 +16,7 @@ from typing import Any
 
 from . import ring, sglang_detokenizer
 from .after_import import after_import
+from .in_children import in_children
 from .ring import ABSENT, COUNTS, LOAD, PREFILL, REQUEST, STEP_WITH_GAPS
 
 MANAGERS = "sglang.srt.managers."
@@ -157,7 +158,7 @@ _scheduler = _Scheduler()
 
 @ring.guarded
 def _watch_requests(module: ModuleType) -> None:
-    if hasattr(module.ReqState, "__del__"):
+    if getattr(module.ReqState, "__del__", _record_request) is not _record_request:
         raise TypeError("ReqState has a finaliser of its own")
     module.ReqState.__del__ = _record_request
 
@@ -173,9 +174,15 @@ def _watch_steps(module: ModuleType) -> None:
     _call_after(module.Scheduler, "process_batch_result", _scheduler.record_step)
 
 
+def watch_front_end() -> None:
+    """SGLang 0.5 spawns its detokenizer and its tokenizer workers, and they load no plugins."""
+    after_import(MANAGERS + "tokenizer_manager", _watch_requests)
+    sglang_detokenizer.watch()
+
+
 @ring.guarded
 def install() -> None:
     after_import(MANAGERS + "tokenizer_manager", _watch_requests)
     after_import(MANAGERS + "load_snapshot", _watch_load)
     after_import(MANAGERS + "scheduler", _watch_steps)
-    sglang_detokenizer.watch_in_children()
+    in_children(watch_front_end)
