@@ -35,7 +35,8 @@ def _between(start: float, end: float) -> float:
 @ring.guarded
 def _record_request(state: Any) -> None:
     times, now = state.time_stats, time.monotonic()
-    reached_scheduler = state.finished or times.first_token_time or times.api_server_dispatch_time
+    # The state that only groups the samples of one prompt has a time of dispatch, but is not sent.
+    reached_scheduler = state.finished or times.first_token_time or state.dispatched
     if not reached_scheduler or not state.obj.log_metrics:  # refused, or a health check
         return
     end, counts = times.finished_time or now, getattr(state, "request_stats", None)

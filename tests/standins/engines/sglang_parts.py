@@ -2,7 +2,8 @@
 handler, time statistics and load snapshots, all in one process and with the cycle collector off.
 
 Three requests of 7 prompt tokens, 2 of them cached, get 5, 6 and 3 tokens; the client drops the
-last. A health check comes beside them. An argument gives the seconds that a step takes.
+last. A health check comes beside them, and the state that groups the samples of a prompt. An
+argument gives the seconds that a step takes.
 """
 
 import asyncio
@@ -119,8 +120,18 @@ async def serve(rid, stream, tokens, dropped=False):
     assert dropped or task.result() is None
 
 
+def group_samples():
+    """It lends its times to the request that fills the cache."""
+    times = req_time_stats.APIServerReqTimeStats()
+    times.set_created_time()
+    times.set_api_server_dispatch_time()
+    times.set_finished_time()
+    tokenizer_manager.ReqState([], False, None, Blank(rid="SECRET-0", log_metrics=True), times)
+
+
 async def main():
     gc.disable()
+    group_samples()
     await serve("SECRET-1", True, 5)
     await serve("SECRET-2", False, 6)
     await serve("HEALTH_CHECK_1", False, 1)
