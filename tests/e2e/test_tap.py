@@ -94,6 +94,12 @@ def test_sglang_gives_every_request_and_its_gauges(warpwatch, release):
     assert holds_no_text(warpwatch)
 
 
+@pytest.mark.parametrize("release", SGLANG)
+def test_a_request_that_sglang_s_scheduler_aborts_has_failed(warpwatch, release):
+    serve(warpwatch, release, env={"ABORT": "1"})
+    assert [request["failed"] for request in requests(warpwatch)["slowest"]] == [True] * 3
+
+
 def test_sglang_s_quick_steps_are_all_written_by_the_time_it_is_idle(warpwatch):
     serve(warpwatch, SGLANG[0], "0")
     assert engine_metrics(warpwatch)["token_latency_seconds"]["count"] == 8

@@ -21,6 +21,7 @@ from .ring import ABSENT, COUNTS, LOAD, PREFILL, REQUEST, STEP_WITH_GAPS
 
 MANAGERS = "sglang.srt.managers."
 WRITE_PERIOD_S = 0.02
+_ABORTED = "_warpwatch_aborted"
 
 
 def _key(request_id: object) -> int:
@@ -30,6 +31,18 @@ def _key(request_id: object) -> int:
 def _between(start: float, end: float) -> float:
     """SGLang leaves a time that has not come at 0."""
     return end - start if start and end else ABSENT
+
+
+def _is_abort(output: Any) -> bool:
+    reason = output["meta_info"].get("finish_reason")
+    return isinstance(reason, dict) and reason.get("type") == "abort"
+
+
+@ring.guarded
+def _note_end(_: object, out: Any, state: Any, *__: object, **___: object) -> None:
+    """The state no longer holds an output that its client has taken."""
+    if _is_abort(out):
+        setattr(state, _ABORTED, True)
 
 
 @ring.guarded
@@ -55,7 +68,7 @@ def _record_request(state: Any) -> None:
         counts.prompt_tokens if counts else ABSENT,
         generated,
         counts.cached_tokens if counts else ABSENT,
-        not state.finished,
+        not state.finished or any(map(_is_abort, state.out_list)) or _ABORTED in vars(state),
     )
 
 
@@ -159,8 +172,19 @@ _scheduler = _Scheduler()
 
 @ring.guarded
 def _watch_requests(module: ModuleType) -> None:
-    if getattr(module.ReqState, "__del__", _record_request) is not _record_request:
+    finaliser = getattr(module.ReqState, "__del__", None)
+    if finaliser is _record_request:  # a spawned process may load the plugins too
+        return
+    if finaliser:
         raise TypeError("ReqState has a finaliser of its own")
+    handle = module.TokenizerManager._handle_abort_finish_reason  # it sees every request's end
+
+    @functools.wraps(handle)
+    def note_and_handle(*args: Any, **kwargs: Any) -> Any:
+        _note_end(*args, **kwargs)
+        return handle(*args, **kwargs)
+
+    module.TokenizerManager._handle_abort_finish_reason = note_and_handle
     module.ReqState.__del__ = _record_request
 
 

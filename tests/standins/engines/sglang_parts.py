@@ -3,12 +3,14 @@ handler, time statistics and load snapshots, all in one process and with the cyc
 
 Three requests of 7 prompt tokens, 2 of them cached, get 5, 6 and 3 tokens; the client drops the
 last. A health check comes beside them, and the state that groups the samples of a prompt. An
-argument gives the seconds that a step takes.
+argument gives the seconds that a step takes. With $ABORT, the scheduler aborts the first two, and
+the second's client has gone by then.
 """
 
 import asyncio
 import dataclasses
 import gc
+import os
 import sys
 import tempfile
 import time
@@ -29,6 +31,7 @@ from sglang.srt.managers import load_snapshot, scheduler, tokenizer_manager  # n
 from sglang.srt.observability import req_time_stats  # noqa: E402
 
 STEP_S = float(sys.argv[1]) if len(sys.argv) > 1 else 0.02
+ENDING = "abort" if "ABORT" in os.environ else "length"
 
 
 def nothing(*args, **kwargs):
@@ -90,7 +93,8 @@ async def serve(rid, stream, tokens, dropped=False):
     manager.rid_to_state[rid] = tokenizer_manager.ReqState(
         [], False, asyncio.Event(), request, times
     )
-    task = asyncio.create_task(client(request))
+    gone = ENDING == "abort" and not stream
+    task = asyncio.create_task(asyncio.sleep(0) if gone else client(request))
 
     queued = Blank(rid=rid, origin_input_ids=[1] * 7, output_ids=[], cached_tokens=2)
     queued.retraction_count, queued.time_stats = 0, req_time_stats.SchedulerReqTimeStats()
@@ -104,7 +108,7 @@ async def serve(rid, stream, tokens, dropped=False):
             request_stats=[Blank(prompt_tokens=7, cached_tokens=2)],
             output_strs=["SECRET"],
             output_ids=[[1]],
-            finished_reasons=[{"type": "length"} if n == tokens and not dropped else None],
+            finished_reasons=[{"type": ENDING} if n == tokens and not dropped else None],
             reasoning_tokens=[0],
             completion_tokens=[n],
             prompt_tokens=[7],
