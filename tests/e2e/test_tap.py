@@ -70,6 +70,13 @@ def test_vllm_gives_every_request_and_its_gauges(warpwatch, release):
     assert holds_no_text(warpwatch)
 
 
+@pytest.mark.parametrize("release", VLLM)
+def test_a_request_that_vllm_aborts_in_its_queue_has_no_stages(warpwatch, release):
+    serve(warpwatch, release, "--abort", "--linger", "0.5")
+    (aborted,) = (request for request in requests(warpwatch)["slowest"] if request["failed"])
+    assert not {"queue_ns", "prefill_ns", "decode_ns", "first_token_ns"} & aborted.keys()
+
+
 @pytest.mark.parametrize("release", SGLANG)
 def test_sglang_gives_every_request_and_its_gauges(warpwatch, release):
     serve(warpwatch, release)

@@ -84,20 +84,26 @@ class StatLogger(StatLoggerBase):  # type: ignore[misc]
     def record_request(self, request: Any, wall_time: float, now: float) -> None:
         """Its arrival time is the key that joins it to its first token's record."""
         duration, reason = request.e2e_latency, getattr(request, "finish_reason", None)
+        failed = getattr(reason, "name", "") in ("ABORT", "ERROR")
+        key, decode = wall_time - duration, request.decode_time
+        queue, prefill = request.queued_time, request.prefill_time
+        if failed and not request.num_generation_tokens:
+            # vLLM takes its end for a first token, and subtracts times that were never set.
+            key = queue = prefill = decode = ABSENT
         self.write(
             REQUEST,
             self.scheduler,
             now,
-            wall_time - duration,
+            key,
             duration,
-            duration - request.decode_time,
-            request.queued_time,
-            request.prefill_time,
-            request.decode_time,
+            duration - decode,
+            queue,
+            prefill,
+            decode,
             request.num_prompt_tokens,
             request.num_generation_tokens,
             getattr(request, "num_cached_tokens", ABSENT),
-            getattr(reason, "name", "") in ("ABORT", "ERROR"),
+            failed,
         )
 
 

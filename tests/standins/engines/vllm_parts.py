@@ -17,6 +17,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("--engines", type=int, default=1)
 parser.add_argument("--no-stats", action="store_true")
 parser.add_argument("--rename", action="store_true", help="as a later release might, a field")
+parser.add_argument("--abort", action="store_true", help="one more request, in the queue")
 parser.add_argument("--port", type=int, help="serve /metrics here")
 parser.add_argument("--traces", help="also send each request here, over OTLP/HTTP")
 parser.add_argument("--pause-for", help="between two rounds of requests, until this file exists")
@@ -106,6 +107,29 @@ def serve(manager, index):
         send_span(request)
 
 
+def abort_in_queue(manager):
+    step, request = stats.IterationStats(), stats.RequestStateStats(arrival_time=time.time() - 1)
+    call(
+        step.update_from_output,
+        output=Blank(new_token_ids=[], num_nans_in_logits=0),
+        engine_core_timestamp=3000.0,
+        is_prefilling=True,
+        prompt_len=7,
+        req_stats=request,
+        lora_states=None,
+        lora_name=None,
+    )
+    call(
+        step.update_from_finished_request,
+        finish_reason=Reason.ABORT,
+        request_id="SECRET",
+        num_prompt_tokens=7,
+        max_tokens_param=5,
+        req_stats=request,
+    )
+    manager.record(None, step, engine_idx=0)
+
+
 platforms = [load() for load in plugins.load_plugins_by_group("vllm.platform_plugins").values()]
 found = {"platforms": platforms}
 if hasattr(plugins, "plugins_to_load"):
@@ -126,5 +150,7 @@ for round_ in range(2 if options.pause_for else 1) if manager else ():
         time.sleep(1)
     for index in range(options.engines):
         serve(manager, index)
+if options.abort:
+    abort_in_queue(manager)
 time.sleep(options.linger)
 print(json.dumps(found))
