@@ -186,6 +186,21 @@ time.sleep(1.5)
 """
 
 
+TWO_API_SERVERS = """
+import time
+from warpwatch_tap import ring
+first, second, now = ring.Ring(1), ring.Ring(1), time.monotonic()
+first.write(ring.LOAD, 0, now, 0, 0, 0)
+second.write(ring.LOAD, 0, now - 0.01, 3, 2, 0.5)
+time.sleep(1.5)
+"""
+
+
+def test_the_latest_load_holds_whichever_api_server_got_it(warpwatch):
+    warpwatch(*RECORD, "--", sys.executable, "-c", TWO_API_SERVERS)
+    assert engine_metrics(warpwatch)["running"]["max"] == 0
+
+
 @pytest.mark.parametrize("python", PYTHONS)
 def test_the_ring_needs_nothing_that_a_build_of_python_may_lack(warpwatch, python):
     if not os.path.exists(python):

@@ -60,7 +60,7 @@ void tap_collector_read(struct tap_collector *collector, struct tap_reader *read
         engine_series_cover(series, time_ns);
         switch (record.kind) {
         case TAP_LOAD:
-            engine_series_set_load(series, reader->server, record.scheduler, &record.load);
+            engine_series_set_load(series, reader->server, &record);
             break;
         case TAP_STEP:
             take_step(&collector->batch, &record, time_ns);

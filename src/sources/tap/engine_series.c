@@ -23,6 +23,7 @@ struct scheduler {
     uint32_t server;
     uint16_t index;
     unsigned label; /* its index, unless another server's scheduler has that */
+    double reported_s;
     struct tap_load load;
 };
 
@@ -67,9 +68,11 @@ static double known_or_nan(int64_t value, double unit)
     return value == TAP_ABSENT ? NAN : (double)value * unit;
 }
 
-void engine_series_set_load(struct engine_series *series, uint32_t server, uint16_t scheduler,
-                            const struct tap_load *load)
+void engine_series_set_load(struct engine_series *series, uint32_t server,
+                            const struct tap_record *report)
 {
+    const struct tap_load *load = &report->load;
+    uint16_t scheduler = report->scheduler;
     struct scheduler *found = series->schedulers, *end = found + series->scheduler_count;
     while (found < end && (found->server != server || found->index != scheduler))
         found++;
@@ -82,6 +85,9 @@ void engine_series_set_load(struct engine_series *series, uint32_t server, uint1
         *found = (struct scheduler){.server = server, .index = scheduler, .label = label};
         series->scheduler_count++;
     }
+    if (report->time < found->reported_s)
+        return;
+    found->reported_s = report->time;
     found->load = (struct tap_load){known_or_nan(tap_count(load->running), 1),
                                     known_or_nan(tap_count(load->waiting), 1),
                                     known_or_nan(tap_share_ppm(load->kv_use), 1e-6)};

@@ -11,9 +11,10 @@ struct engine_series;
 struct engine_series *engine_series_new(struct names *names);
 void engine_series_free(struct engine_series *series);
 
-/* A scheduler's gauges hold until its next report, or until its server is forgotten. */
-void engine_series_set_load(struct engine_series *series, uint32_t server, uint16_t scheduler,
-                            const struct tap_load *load);
+/* A scheduler's gauges hold until a later report, or until its server is forgotten. Several API
+ * servers share its reports between them, so those come in any order. */
+void engine_series_set_load(struct engine_series *series, uint32_t server,
+                            const struct tap_record *report);
 void engine_series_forget(struct engine_series *series, uint32_t server);
 
 /* Both pass over a negative amount, which stands for an absent one. */
