@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from harness import RELEASE, ROOT
-from running import RECORD, RECORDER, helper, started, wait_for
+from running import RECORD, RECORDER, helper, labels, started, wait_for
 
 RELEASES = (ROOT / "scripts/packages/engines.txt").read_text().replace("==", "-").split()
 VLLM = [release for release in RELEASES if release.startswith("vllm")]
@@ -119,6 +119,12 @@ def test_sglang_s_tokenizer_workers_give_their_requests(warpwatch, release, word
     warpwatch(*RECORD, "--", python, script.with_name("sglang_worker.py"), *words, env=env)
     assert requests(warpwatch)["count"] == 1
     assert engine_metrics(warpwatch)["generated_tokens"]["total"] == 3
+
+
+@pytest.mark.parametrize("release", SGLANG)
+def test_the_tap_stays_out_of_sglang_s_rust_server(warpwatch, release):
+    serve(warpwatch, release, env={"SGLANG_RUST_SERVER": "1"})
+    assert "tap" not in labels(warpwatch)
 
 
 def test_data_parallel_engines_add_up(warpwatch):

@@ -207,6 +207,11 @@ def watch_front_end() -> None:
 
 @ring.guarded
 def install() -> None:
+    from sglang.srt.environ import envs
+
+    # No request would be seen to end, and 0 tokens would take the place of the scraped count.
+    if hasattr(envs, "SGLANG_RUST_SERVER") and envs.SGLANG_RUST_SERVER.get():
+        return
     after_import(MANAGERS + "tokenizer_manager", _watch_requests)
     after_import(MANAGERS + "load_snapshot", _watch_load)
     after_import(MANAGERS + "scheduler", _watch_steps)
