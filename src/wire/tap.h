@@ -1,5 +1,6 @@
 /* The memory that the tap, the Python plugin in src/tap, shares with the recorder: a sealed memfd,
- * sent as the only message on a Unix socket. It holds numbers alone.
+ * sent as the only message on a Unix socket. It holds numbers alone. A tap that cannot make it
+ * sends the message without it.
  *
  * The tap never waits: it overwrites the oldest record. Python has no memory barriers, so the
  * reader takes a record only one poll after it first saw the record's `lap`. */

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from harness import RELEASE, ROOT
-from running import RECORD, RECORDER, helper, labels, started, wait_for
+from running import RECORD, RECORDER, events, helper, labels, started, wait_for
 
 RELEASES = (ROOT / "scripts/packages/engines.txt").read_text().replace("==", "-").split()
 VLLM = [release for release in RELEASES if release.startswith("vllm")]
@@ -167,6 +167,44 @@ def test_an_unknown_release_runs_on_and_the_coverage_says_so(warpwatch):
     done = serve(warpwatch, VLLM[-1], "--rename", "--linger", "0.5")
     assert "Traceback" not in done.stderr
     assert "does not know this release" in " ".join(warpwatch("report").stdout.split())
+
+
+def notices(warpwatch):
+    return " ".join(detail for _, detail in events(warpwatch, "notice"))
+
+
+@pytest.mark.parametrize("release", [VLLM[-1], SGLANG[-1]])
+def test_a_tap_that_cannot_make_its_ring_says_so(warpwatch, release):
+    command, env = engine(release)
+    done = warpwatch(*RECORD, "--", "prlimit", "--fsize=1000000", *command, env=env)
+    assert "Traceback" not in done.stderr
+    assert "could not make its ring" in notices(warpwatch)
+
+
+LISTENS = """
+import socket, time
+listener = socket.create_server(("127.0.0.1", 0))
+time.sleep(120)
+"""
+LOSES_THE_RECORDER = """
+import os
+from warpwatch_tap import ring
+os.environ["WARPWATCH_TAP_SOCKET"] += "-elsewhere"
+ring.current().keep_connected()
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [("", "did not load"), (LOSES_THE_RECORDER, "has not connected")],
+    ids=["absent", "unconnected"],
+)
+def test_a_silent_tap_is_told_from_one_that_did_not_load(warpwatch, tmp_path, start, cause):
+    (tmp_path / "vllm").write_text(start + LISTENS)
+    command = (sys.executable, tmp_path / "vllm", "serve", "model")
+    with started(warpwatch, *RECORD, "--metrics-url", "off", "--", *command):
+        wait_for(lambda: "The tap" in notices(warpwatch))
+    assert cause in notices(warpwatch)
 
 
 def test_a_restarted_recorder_goes_on_with_the_same_ring(warpwatch, tmp_path):

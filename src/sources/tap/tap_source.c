@@ -4,11 +4,13 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/procfs.h"
 #include "base/ticker.h"
 #include "model/coverage_limit.h"
 #include "net/local_socket.h"
@@ -20,15 +22,22 @@
 /* After the engine has opened its port, a tap has this long to connect. */
 #define GRACE_NS (3 * NS_PER_S)
 
+#define SCRAPES_REMAIN "the engine's metrics come from scrapes, if it serves any"
 #define FAILED_SENTENCE                                                                            \
     "The tap stopped, since it does not know this release of the engine. Requests may be "         \
-    "missing, "                                                                                    \
-    "and the engine's metrics come from scrapes, if it serves any; see --engine-traces."
+    "missing, and " SCRAPES_REMAIN "; see --engine-traces."
+#define NO_RING_SENTENCE                                                                           \
+    "The tap loaded but could not make its ring, so requests are not recorded, "                   \
+    "and " SCRAPES_REMAIN                                                                          \
+    ". It needs memfd_create and a 'ulimit -f' of 2 MiB; see --engine-traces."
+#define UNCONNECTED_SENTENCE                                                                       \
+    "The tap loaded but has not connected, and " SCRAPES_REMAIN                                    \
+    ". It keeps its latest requests and tries again. It needs the recorder's network namespace, "  \
+    "and its user unless the recorder is root."
 #define ABSENT_SENTENCE                                                                            \
-    "The tap did not load in the engine, so requests are not recorded, and the engine's metrics "  \
-    "come from scrapes, if it serves any. It needs vLLM 0.11.1 or SGLang 0.5.17, the Python "      \
-    "front "                                                                                       \
-    "end with its statistics on, and PYTHONPATH as 'run' left it; see --engine-traces."
+    "The tap did not load in the engine, so requests are not recorded, and " SCRAPES_REMAIN        \
+    ". It needs vLLM 0.11.1 or SGLang 0.5.17, the Python front end with its statistics on, and "   \
+    "PYTHONPATH as 'run' left it; see --engine-traces."
 
 enum { TAPS_MAX = 256 };
 
@@ -53,11 +62,24 @@ struct tap_source {
     int64_t expected_since_ns; /* with no tap connected; else 0 */
 };
 
+static void note_failure(struct tap_source *source, struct tap *tap, const char *sentence)
+{
+    if (tap->failed)
+        return;
+    tap->failed = true;
+    coverage_limit_add_notice(&source->collector.batch, COVERAGE_LIMIT_BEGINS, tap->pid, sentence);
+    log_line("%s", sentence);
+}
+
 static void receive(struct tap_source *source, struct tap *tap)
 {
-    int fd = local_socket_receive_descriptor(tap->socket);
+    int fd;
+    ssize_t received = local_socket_receive(tap->socket, &(char){0}, 1, &fd);
     if (fd < 0) {
-        tap->gone = fd != -EAGAIN && fd != -EINTR;
+        if (received > 0 && !tap->reader.ring)
+            note_failure(source, tap, NO_RING_SENTENCE);
+        else
+            tap->gone = received != -EAGAIN && received != -EINTR;
         return;
     }
     void *ring = NULL;
@@ -93,11 +115,8 @@ static void read_ring(struct tap_source *source, struct tap *tap, int64_t now_ns
                                                .count = tap->reader.lost,
                                                .subject = "the tap's ring was full"});
     tap->reader.lost = 0;
-    if (!tap->failed && tap_reader_has_failed(&tap->reader)) {
-        tap->failed = true;
-        coverage_limit_add_notice(batch, COVERAGE_LIMIT_BEGINS, tap->pid, FAILED_SENTENCE);
-        log_line("%s", FAILED_SENTENCE);
-    }
+    if (tap_reader_has_failed(&tap->reader))
+        note_failure(source, tap, FAILED_SENTENCE);
 }
 
 static void dismiss(struct tap_source *source, size_t index)
@@ -105,17 +124,28 @@ static void dismiss(struct tap_source *source, size_t index)
     struct tap tap = source->taps[index];
     source->taps[index] = source->taps[--source->count];
     close(tap.socket);
-    if (!tap.reader.ring)
-        return;
-    munmap(tap.reader.ring, sizeof(struct tap_ring));
     if (tap.failed)
         coverage_limit_add_notice(&source->collector.batch, COVERAGE_LIMIT_ENDS, tap.pid,
                                   "The process whose tap had stopped has ended.");
+    if (!tap.reader.ring)
+        return;
+    munmap(tap.reader.ring, sizeof(struct tap_ring));
     for (size_t i = 0; i < source->count; i++) {
         if (source->taps[i].reader.ring && source->taps[i].reader.server == tap.reader.server)
             return;
     }
     engine_series_forget(source->collector.series, tap.reader.server);
+}
+
+static bool has_ring(pid_t pid)
+{
+    struct buffer maps = {0};
+    struct borrowed_user user = procfs_borrow_user(pid);
+    bool found =
+        procfs_read(pid, "maps", &maps) && strstr(buffer_text(&maps), "/memfd:warpwatch-tap");
+    procfs_return_user(user);
+    buffer_free(&maps);
+    return found;
 }
 
 static void note_absence(struct tap_source *source, bool connected, int64_t now_ns)
@@ -132,7 +162,8 @@ static void note_absence(struct tap_source *source, bool connected, int64_t now_
         source->expected_since_ns = expected ? now_ns : 0;
     if (expected && !source->missed && now_ns - source->expected_since_ns >= GRACE_NS) {
         source->missed = expected;
-        coverage_limit_add_notice(batch, COVERAGE_LIMIT_BEGINS, expected, ABSENT_SENTENCE);
+        coverage_limit_add_notice(batch, COVERAGE_LIMIT_BEGINS, expected,
+                                  has_ring(expected) ? UNCONNECTED_SENTENCE : ABSENT_SENTENCE);
     }
 }
 
@@ -144,11 +175,10 @@ static void read_taps(struct tap_source *source, bool stopping)
     for (struct tap *tap = source->taps; tap < source->taps + source->count; tap++) {
         receive(source, tap);
         tap->gone |= stopping;
-        if (!tap->reader.ring)
-            continue;
-        read_ring(source, tap, now_ns);
+        if (tap->reader.ring)
+            read_ring(source, tap, now_ns);
         failed += tap->failed;
-        working += !tap->failed && !tap->gone;
+        working += tap->reader.ring && !tap->failed && !tap->gone;
     }
     tap_collector_finish(&source->collector,
                          failed    ? TAP_POLL_PARTIAL

@@ -91,7 +91,7 @@ def offer_stacks() -> None:
             ctypes.pythonapi.warpwatch_offer_stacks()
 
 
-def _hand_over(fd: int) -> socket.socket:
+def _hand_over(fd: int | None) -> socket.socket:
     link = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
     try:
         link.setblocking(False)
@@ -99,8 +99,10 @@ def _hand_over(fd: int) -> socket.socket:
         _, user, _ = struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         if user not in (0, os.geteuid()):  # anyone can take an abstract address that is free
             raise PermissionError
-        rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd))
-        link.sendmsg([b"\0"], [rights], socket.MSG_NOSIGNAL)
+        rights = (
+            [] if fd is None else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", fd))]
+        )
+        link.sendmsg([b"\0"], rights, socket.MSG_NOSIGNAL)
     except OSError:
         link.close()
         raise
@@ -108,6 +110,7 @@ def _hand_over(fd: int) -> socket.socket:
 
 
 _ring: Ring | None = None
+_link_without_ring: socket.socket | None = None
 working = True
 
 
@@ -147,11 +150,12 @@ def guarded(observe: Callable[P, None]) -> Callable[P, None]:
 
 def stop() -> None:
     """Ends all observing in this process, and tells the recorder."""
-    global working
+    global working, _link_without_ring
     working = False
     try:
         ring = current()
         ring.memory[FAILED_OFFSET] = 1
         ring.keep_connected()
     except Exception:
-        pass  # with no ring, the recorder reports that the tap did not load
+        with contextlib.suppress(Exception):
+            _link_without_ring = _hand_over(None)
