@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from harness import RELEASE, ROOT
-from running import RECORD, RECORDER, events, helper, labels, started, wait_for
+from running import RECORD, RECORDER, events, helper, labels, proc, started, wait_for
 
 RELEASES = (ROOT / "scripts/packages/engines.txt").read_text().replace("==", "-").split()
 VLLM = [release for release in RELEASES if release.startswith("vllm")]
@@ -217,6 +217,7 @@ def test_a_restarted_recorder_goes_on_with_the_same_ring(warpwatch, tmp_path):
         os.kill(first, signal.SIGKILL)
         while "started again" not in run.stderr.readline():
             assert run.poll() is None
+        wait_for(lambda: "warpwatch-tap" in proc(helper(run.pid, RECORDER, first), "maps"))
         go.touch()
         assert run.wait(60) == 0
     assert requests(warpwatch)["count"] == 8

@@ -22,6 +22,11 @@ class StatLogger(StatLoggerBase):  # type: ignore[misc]
         pass
 
     @ring.guarded
+    def log(self) -> None:
+        """vLLM calls this every 10 s, so a restarted recorder finds an idle server too."""
+        ring.current().keep_connected()
+
+    @ring.guarded
     def start(self, config: Any) -> None:
         parallel = getattr(config, "parallel_config", None)
         cache = getattr(config, "cache_config", None)

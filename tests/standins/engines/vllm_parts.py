@@ -147,6 +147,7 @@ for round_ in range(2 if options.pause_for else 1) if manager else ():
         print("paused", flush=True)
         while not os.path.exists(options.pause_for):
             time.sleep(0.05)
+            manager.log()
         time.sleep(1)
     for index in range(options.engines):
         serve(manager, index)
