@@ -107,6 +107,13 @@ def test_a_request_that_sglang_s_scheduler_aborts_has_failed(warpwatch, release)
     assert [request["failed"] for request in requests(warpwatch)["slowest"]] == [True] * 3
 
 
+@pytest.mark.parametrize(("release", "count"), [(SGLANG[0], 3), (SGLANG[-1], 2)])
+def test_a_request_does_not_wait_for_sglang_s_collector(warpwatch, release, count):
+    """The newer release keeps a dropped request until its scheduler has aborted it."""
+    serve(warpwatch, release, env={"KEEP": "1"})
+    assert requests(warpwatch)["count"] == count
+
+
 def test_sglang_s_quick_steps_are_all_written_by_the_time_it_is_idle(warpwatch):
     serve(warpwatch, SGLANG[0], "0")
     assert engine_metrics(warpwatch)["token_latency_seconds"]["count"] == 8

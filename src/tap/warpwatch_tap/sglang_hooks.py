@@ -1,8 +1,9 @@
 """An SGLang plugin, which the API server and the schedulers load.
 
-The API server records each request when it frees the request's state. The scheduler records its
-load, its steps, and each request's queue and prefill times, which the recorder joins by a hash of
-the request's id. Nothing here reads a tensor, since that could wait for the GPU.
+The API server records each request when it is answered or dropped, or else when its state is freed.
+The scheduler records its load, its steps, and each request's queue and prefill times, which the
+recorder joins by a hash of the request's id. Nothing here reads a tensor, since that could wait for
+the GPU.
 """
 
 from __future__ import annotations
@@ -21,7 +22,6 @@ from .ring import ABSENT, COUNTS, LOAD, PREFILL, REQUEST, STEP_WITH_GAPS
 
 MANAGERS = "sglang.srt.managers."
 WRITE_PERIOD_S = 0.02
-_ABORTED = "_warpwatch_aborted"
 
 
 def _key(request_id: object) -> int:
@@ -39,14 +39,17 @@ def _is_abort(output: Any) -> bool:
 
 
 @ring.guarded
-def _note_end(_: object, out: Any, state: Any, *__: object, **___: object) -> None:
-    """The state no longer holds an output that its client has taken."""
-    if _is_abort(out):
-        setattr(state, _ABORTED, True)
+def _record_answered(_: object, out: Any, state: Any, *__: object, **___: object) -> None:
+    """A cycle of references can keep the state until the next garbage collection."""
+    _record_request(state, out)
 
 
 @ring.guarded
-def _record_request(state: Any) -> None:
+def _record_request(state: Any, *taken: Any) -> None:
+    """The state no longer holds the outputs that its client has taken."""
+    if hasattr(state, "_warpwatch_recorded"):
+        return
+    state._warpwatch_recorded = True
     times, now = state.time_stats, time.monotonic()
     # The state that only groups the samples of one prompt has a time of dispatch, but is not sent.
     reached_scheduler = state.finished or times.first_token_time or state.dispatched
@@ -68,7 +71,7 @@ def _record_request(state: Any) -> None:
         counts.prompt_tokens if counts else ABSENT,
         generated,
         counts.cached_tokens if counts else ABSENT,
-        not state.finished or any(map(_is_abort, state.out_list)) or _ABORTED in vars(state),
+        not state.finished or any(map(_is_abort, taken or state.out_list)),
     )
 
 
@@ -177,14 +180,24 @@ def _watch_requests(module: ModuleType) -> None:
         return
     if finaliser:
         raise TypeError("ReqState has a finaliser of its own")
-    handle = module.TokenizerManager._handle_abort_finish_reason  # it sees every request's end
+    manager = module.TokenizerManager
+    handle = manager._handle_abort_finish_reason  # it sees every answer
+    remove: Any = getattr(manager, "_remove_req_state", None)
 
     @functools.wraps(handle)
-    def note_and_handle(*args: Any, **kwargs: Any) -> Any:
-        _note_end(*args, **kwargs)
+    def record_and_handle(*args: Any, **kwargs: Any) -> Any:
+        _record_answered(*args, **kwargs)
         return handle(*args, **kwargs)
 
-    module.TokenizerManager._handle_abort_finish_reason = note_and_handle
+    def remove_and_record(*args: Any, **kwargs: Any) -> Any:
+        state = remove(*args, **kwargs)
+        if not getattr(state, "finished", True):  # dropped, and SGLang notes no time for that
+            _record_request(state)
+        return state
+
+    manager._handle_abort_finish_reason = record_and_handle
+    if remove:
+        manager._remove_req_state = functools.wraps(remove)(remove_and_record)
     module.ReqState.__del__ = _record_request
 
 

@@ -4,7 +4,7 @@ handler, time statistics and load snapshots, all in one process and with the cyc
 Three requests of 7 prompt tokens, 2 of them cached, get 5, 6 and 3 tokens; the client drops the
 last. A health check comes beside them, and the state that groups the samples of a prompt. An
 argument gives the seconds that a step takes. With $ABORT, the scheduler aborts the first two, and
-the second's client has gone by then.
+the second's client has gone by then. With $KEEP, no state is ever freed.
 """
 
 import asyncio
@@ -32,6 +32,7 @@ from sglang.srt.observability import req_time_stats  # noqa: E402
 
 STEP_S = float(sys.argv[1]) if len(sys.argv) > 1 else 0.02
 ENDING = "abort" if "ABORT" in os.environ else "length"
+kept = []
 
 
 def nothing(*args, **kwargs):
@@ -93,6 +94,8 @@ async def serve(rid, stream, tokens, dropped=False):
     manager.rid_to_state[rid] = tokenizer_manager.ReqState(
         [], False, asyncio.Event(), request, times
     )
+    if "KEEP" in os.environ:
+        kept.append(manager.rid_to_state[rid])
     gone = ENDING == "abort" and not stream
     task = asyncio.create_task(asyncio.sleep(0) if gone else client(request))
 
@@ -119,7 +122,7 @@ async def serve(rid, stream, tokens, dropped=False):
     if dropped:
         await asyncio.sleep(0.01)
         task.cancel()
-        del manager.rid_to_state[rid]
+        (manager._remove_req_state or manager.rid_to_state.pop)(rid)
     await asyncio.wait([task], timeout=5)
     assert dropped or task.result() is None
 
@@ -145,3 +148,6 @@ async def main():
 
 
 asyncio.run(main())
+if kept:
+    folder.cleanup()
+    os._exit(0)  # as SGLang ends, with no finalisers
