@@ -212,6 +212,8 @@ def test_a_silent_tap_is_told_from_one_that_did_not_load(warpwatch, tmp_path, st
     with started(warpwatch, *RECORD, "--metrics-url", "off", "--", *command):
         wait_for(lambda: "The tap" in notices(warpwatch))
     assert cause in notices(warpwatch)
+    ending = "unless the recorder is root." if start else "see --engine-traces."
+    assert ending in " ".join(warpwatch("events").stdout.split())
 
 
 def test_a_restarted_recorder_goes_on_with_the_same_ring(warpwatch, tmp_path):

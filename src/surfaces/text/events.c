@@ -121,7 +121,7 @@ static void show_incident(struct text *text, const struct incident *incident, bo
     if (incident->subject[0])
         text_flow(text, INK_PLAIN, INCIDENT_INDENT, " %.200s", incident->subject);
     if (incident->detail[0])
-        text_flow(text, INK_PLAIN, INCIDENT_INDENT, "%s %.200s",
+        text_flow(text, INK_PLAIN, INCIDENT_INDENT, "%s %.400s",
                   incident->kind == EVENT_NOTICE ? ":" : " at", incident->detail);
     if (incident->kind == EVENT_PROCESS_EXIT)
         text_flow(text, incident->code ? INK_WARNING : INK_PLAIN, INCIDENT_INDENT, ", %s %" PRId64,
