@@ -263,6 +263,21 @@ def test_the_ring_needs_nothing_that_a_build_of_python_may_lack(warpwatch, pytho
     assert engine_metrics(warpwatch)["running"]["max"] == 3
 
 
+OFFERS_WITHOUT_CTYPES = """
+import os, sys
+from warpwatch_tap import ring
+os.environ["WARPWATCH_STACKS_SOCKET"], sys.modules["ctypes"] = "@nowhere", None
+ring.offer_stacks()
+print("serves on")
+"""
+
+
+def test_offering_stacks_raises_nothing_in_a_python_without_ctypes(warpwatch):
+    """SGLang's detokenizer does it with no guard."""
+    done = warpwatch(*RECORD, "--", sys.executable, "-c", OFFERS_WITHOUT_CTYPES)
+    assert done.stdout == "serves on\n"
+
+
 @pytest.mark.parametrize("before", [None, "", "/a::/b", "/a:/tmp/0-warpwatch-tap.zip"])
 def test_pythonpath_gains_one_entry_at_its_end(warpwatch, before):
     warpwatch.env.pop("PYTHONPATH", None)

@@ -85,7 +85,7 @@ class Ring:
 def offer_stacks() -> None:
     """Has the probe hand this process's memory to the recorder, if `run` samples stacks."""
     if "WARPWATCH_STACKS_SOCKET" in os.environ:
-        with contextlib.suppress(AttributeError):  # no probe
+        with contextlib.suppress(ImportError, AttributeError):  # no ctypes, or no probe
             import ctypes
 
             ctypes.pythonapi.warpwatch_offer_stacks()
