@@ -91,8 +91,8 @@ static void add_recorded(const struct scope_data *now, const struct subject *sub
 {
     for (size_t i = 0; i < now->subjects.count; i++) {
         const struct subject *other = &now->subjects.items[i];
-        if (other == subject || !other->track || !gpu_is_uuid(other->track->gpu) ||
-            strcmp(other->track->gpu, subject->track->gpu) != 0 ||
+        if (other == subject || !other->track ||
+            !gpus_are_the_same(other->track->gpu, subject->track->gpu) ||
             aggregate_gpu_ns(searched_sum(now, other), ALL_FORMS, CATEGORY_COMMUNICATION) > 0)
             continue;
         struct aggregate sum = history_sum(&now->history, other, window);

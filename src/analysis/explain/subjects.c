@@ -81,9 +81,9 @@ static bool takes_over(const struct subject *later, const struct subject *earlie
     const char *was = labels_get(&earlier->recording->labels, "model");
     return earlier < later && later->observed.to_ns && earlier->observed.to_ns &&
            later->observed.from_ns >= earlier->observed.to_ns - slack_ns &&
-           later->observed.to_ns >= earlier->observed.to_ns && gpu_is_uuid(later->track->gpu) &&
+           later->observed.to_ns >= earlier->observed.to_ns &&
            later->track->rank == earlier->track->rank &&
-           strcmp(later->track->gpu, earlier->track->gpu) == 0 &&
+           gpus_are_the_same(later->track->gpu, earlier->track->gpu) &&
            !(model && was && strcmp(model, was) != 0);
 }
 

@@ -1,7 +1,5 @@
 /* Every kernel became slower alike, at the same clock and load: the GPU is giving time to another
  * process. More load would slow only the kernels that follow it, and would decode more tokens. */
-#include <string.h>
-
 #include "analysis/explain/load.h"
 #include "analysis/explain/neighbours.h"
 #include "analysis/explain/peers.h"
@@ -185,8 +183,8 @@ static bool shares_gpu_with_a_peer(const struct explain_context *context,
                                    const struct subject *subject)
 {
     struct peers peers = peers_in_job(context, subject);
-    for (size_t i = 0; i < peers.count && gpu_is_uuid(subject->track->gpu); i++) {
-        if (strcmp(peers.items[i]->track->gpu, subject->track->gpu) == 0)
+    for (size_t i = 0; i < peers.count; i++) {
+        if (gpus_are_the_same(peers.items[i]->track->gpu, subject->track->gpu))
             return true;
     }
     return false;

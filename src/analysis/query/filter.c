@@ -21,6 +21,11 @@ bool gpu_is_uuid(const char *gpu)
     return text_starts_with(gpu, "GPU-") || text_starts_with(gpu, "MIG-");
 }
 
+bool gpus_are_the_same(const char *a, const char *b)
+{
+    return gpu_is_uuid(a) && strcmp(a, b) == 0;
+}
+
 static bool precedes(const struct track *a, const struct track *b)
 {
     int order = a->rank != b->rank ? (a->rank < b->rank ? -1 : 1) : strcmp(a->gpu, b->gpu);

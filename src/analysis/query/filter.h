@@ -42,3 +42,6 @@ static inline bool filter_picks_tracks(const struct filter *filter)
 
 /* A UUID names one GPU everywhere; a trace's device number does so only within its file. */
 bool gpu_is_uuid(const char *gpu);
+
+/* Whether both are known to name one GPU, which takes a UUID. */
+bool gpus_are_the_same(const char *a, const char *b);
