@@ -1,6 +1,7 @@
 """Runs the real program, as built under the sanitizers, on a private store."""
 
 import json
+import lzma
 import os
 import subprocess
 from datetime import datetime
@@ -12,6 +13,8 @@ ROOT = Path(__file__).resolve().parents[2]
 RELEASE = ROOT / "build"
 BUILD = Path(os.environ.get("WARPWATCH_BUILD", RELEASE / "check"))
 SANITIZER_EXIT = 99
+FORMAT_1 = ROOT / "tests/fixtures/vllm-store.db.xz"
+FORMAT_2 = ROOT / "tests/fixtures/vllm-store-2.db.xz"
 
 # The glibc 2.N that binaries built here need. From 2.38, headers ask for new versions of strtol()
 # and others, and so do the system's archives.
@@ -25,6 +28,14 @@ def shared(relative):
     if not path.exists():
         pytest.skip(f"no reference data at ../shared/{relative}")
     return path
+
+
+def unpack(archive, store):
+    """Makes the folder a store from a packed database, and gives the database's bytes."""
+    recorded = lzma.decompress(archive.read_bytes())
+    store.mkdir(exist_ok=True)
+    (store / "store.db").write_bytes(recorded)
+    return recorded
 
 
 def seconds(moment):

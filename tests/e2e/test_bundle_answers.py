@@ -1,11 +1,10 @@
 """A bundle and a saved page answer as their store does, even from the middle of an incident."""
 
 import json
-import lzma
 import re
 
 import pytest
-from harness import RELEASE, ROOT, shared
+from harness import FORMAT_1, RELEASE, ROOT, shared, unpack
 
 QUESTIONS = [
     *("report", "explain", "steps", "stacks", "advise"),
@@ -21,11 +20,6 @@ def warpwatch(warpwatch):
     """These ask many questions, and other tests read bundles under the sanitizers."""
     warpwatch.program = RELEASE / "warpwatch"
     return warpwatch
-
-
-def unpack(warpwatch, path):
-    warpwatch.store.mkdir()
-    (warpwatch.store / "store.db").write_bytes(lzma.decompress(path.read_bytes()))
 
 
 def assert_same_answers(warpwatch, window, folder):
@@ -60,13 +54,13 @@ def test_steps_stacks_and_taps(warpwatch, tmp_path):
 
 
 def test_a_store_of_the_first_release(warpwatch, tmp_path):
-    unpack(warpwatch, ROOT / "tests/fixtures/vllm-store.db.xz")
+    unpack(FORMAT_1, warpwatch.store)
     window = ["--from", "2026-12-25T13:16:40.004Z", "--to", "2026-12-25T13:16:50.5Z"]
     assert_same_answers(warpwatch, window, tmp_path)
 
 
 def test_a_window_that_begins_in_start_up(warpwatch, tmp_path):
-    unpack(warpwatch, ROOT / "tests/fixtures/vllm-store.db.xz")
+    unpack(FORMAT_1, warpwatch.store)
     window, bundle = ["--from", "+20s", "--to", "2026-12-25T13:16:50.5Z"], tmp_path / "a.warpwatch"
     warpwatch("export", *window, "--output", bundle)
     answer = warpwatch.json("advise", bundle)
@@ -75,7 +69,7 @@ def test_a_window_that_begins_in_start_up(warpwatch, tmp_path):
 
 
 def test_a_straggler_that_began_before_the_window(warpwatch, tmp_path):
-    unpack(warpwatch, shared("data/incidents/vllm-tp2/store.db.xz"))
+    unpack(shared("data/incidents/vllm-tp2/store.db.xz"), warpwatch.store)
     window = ["--from", "1798699770", "--to", "1798699779.4"]
     assert assert_same_answers(warpwatch, window, tmp_path)[0] == "straggler"
 

@@ -1,29 +1,24 @@
 """`explain`, the verdict and request breakdowns on recordings of real vLLM with incidents."""
 
-import lzma
-
 import pytest
-from harness import ROOT, seconds, shared
+from harness import FORMAT_1, FORMAT_2, seconds, shared, unpack
 
 START = 1798699000
-FIXTURES = {"fixture": "vllm-store.db.xz", "host-bound": "vllm-store-2.db.xz"}
+FIXTURES = {"fixture": FORMAT_1, "host-bound": FORMAT_2}
 
 
 @pytest.fixture(scope="module")
 def store_of(tmp_path_factory):
     unpacked = {}
 
-    def unpack(name):
+    def store(name):
         if name not in unpacked:
-            if name in FIXTURES:
-                packed = ROOT / "tests/fixtures" / FIXTURES[name]
-            else:
-                packed = shared(f"data/incidents/{name}/store.db.xz")
+            packed = FIXTURES.get(name) or shared(f"data/incidents/{name}/store.db.xz")
             unpacked[name] = tmp_path_factory.mktemp(name)
-            (unpacked[name] / "store.db").write_bytes(lzma.decompress(packed.read_bytes()))
+            unpack(packed, unpacked[name])
         return unpacked[name]
 
-    return unpack
+    return store
 
 
 @pytest.fixture

@@ -1,10 +1,9 @@
 """Overlapped time is counted once, in every answer and store."""
 
 import csv
-import lzma
 
 import pytest
-from harness import ROOT, shared
+from harness import FORMAT_1, shared, unpack
 from probing import column
 from traces import overlapping_loop, write_trace
 
@@ -47,7 +46,5 @@ def test_real_traces_add_up_to_their_busy_time(warpwatch, name):
 
 
 def test_format_1_shares_its_overlap_out_by_time(warpwatch):
-    warpwatch.store.mkdir()
-    packed = (ROOT / "tests/fixtures/vllm-store.db.xz").read_bytes()
-    (warpwatch.store / "store.db").write_bytes(lzma.decompress(packed))
+    unpack(FORMAT_1, warpwatch.store)
     assert_adds_up(warpwatch.json("report"))

@@ -1,7 +1,6 @@
 """The page in real Chromium. Any error or warning on its console fails a test."""
 
 import json
-import lzma
 import os
 import re
 import subprocess
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from browsing import Reader, launch, shown
-from harness import BUILD, ROOT, Warpwatch, seconds, shared
+from harness import BUILD, FORMAT_1, Warpwatch, seconds, shared, unpack
 from incident import HOSTILE, MARKUP, SECONDS, record_incident
 from playwright.sync_api import expect, sync_playwright
 from running import RECORD, decode, started, use_standin_gpu
@@ -129,9 +128,7 @@ def test_from_tail_latency_to_attention_to_nvlink(reader, incident):
 
 
 def test_a_recording_of_real_vllm_from_its_slowest_request_to_its_kernels(reader, warpwatch):
-    warpwatch.store.mkdir()
-    recorded = ROOT / "tests/fixtures/vllm-store.db.xz"
-    (warpwatch.store / "store.db").write_bytes(lzma.decompress(recorded.read_bytes()))
+    unpack(FORMAT_1, warpwatch.store)
     with serving(warpwatch) as api:
         reader.open(api.port)
         assert "vLLM" in reader.text("#filters-title")

@@ -1,11 +1,10 @@
 """The page's tabs for steps, requests, stacks and tuning, served and saved; and a small screen."""
 
-import lzma
 import subprocess
 
 import pytest
 from browsing import shown
-from harness import BUILD, ROOT, Warpwatch, seconds, shared
+from harness import BUILD, FORMAT_1, Warpwatch, seconds, shared, unpack
 from incident import HOSTILE, MARKUP
 from playwright.sync_api import expect
 from test_api import serving
@@ -23,11 +22,6 @@ def engine(tmp_path_factory):
     with serving(warpwatch) as api:
         api.warpwatch = warpwatch
         yield api
-
-
-def unpack(archive, warpwatch):
-    warpwatch.store.mkdir()
-    (warpwatch.store / "store.db").write_bytes(lzma.decompress(archive.read_bytes()))
 
 
 def width_of(reader, selector):
@@ -128,7 +122,7 @@ def test_a_step_opens_into_its_kernels_in_order(reader, warpwatch, tmp_path):
 
 
 def test_an_old_recording_breaks_requests_down_and_says_what_it_lacks(reader, warpwatch):
-    unpack(ROOT / "tests/fixtures/vllm-store.db.xz", warpwatch)
+    unpack(FORMAT_1, warpwatch.store)
     with serving(warpwatch) as api:
         reader.open(api.port, "?tab=requests")
         engine = api.json("report")["metrics"]["engine"]
@@ -152,7 +146,7 @@ def test_an_old_recording_breaks_requests_down_and_says_what_it_lacks(reader, wa
 
 
 def test_findings_and_the_main_lanes_fit_a_small_screen(reader, warpwatch):
-    unpack(shared("data/incidents/seven-in-a-row/store.db.xz"), warpwatch)
+    unpack(shared("data/incidents/seven-in-a-row/store.db.xz"), warpwatch.store)
     page = reader.page
     page.set_viewport_size({"width": 1366, "height": 700})
     with serving(warpwatch) as api:
@@ -171,7 +165,7 @@ def test_findings_and_the_main_lanes_fit_a_small_screen(reader, warpwatch):
 
 
 def test_a_hang_is_red_wherever_it_shows(reader, warpwatch):
-    unpack(shared("data/incidents/vllm-tp2-start-hang/store.db.xz"), warpwatch)
+    unpack(shared("data/incidents/vllm-tp2-start-hang/store.db.xz"), warpwatch.store)
     with serving(warpwatch) as api:
         reader.open(api.port)
         reader.click("#episodes .critical")

@@ -1,14 +1,13 @@
 """`report` and the other reading commands, on traces, as a user runs them."""
 
 import json
-import lzma
 import os
 import pty
 import re
 import subprocess
 
 import pytest
-from harness import ROOT, shared
+from harness import FORMAT_1, shared, unpack
 from traces import START_S, decode_loop, write_trace
 
 MS = 1_000_000
@@ -121,9 +120,7 @@ def test_text_fits_and_stays_text(warpwatch, tmp_path, columns, locale):
 
 
 def test_the_report_fits_one_screen_and_ends_with_its_verdict(warpwatch):
-    warpwatch.store.mkdir()
-    recorded = ROOT / "tests/fixtures/vllm-store.db.xz"
-    (warpwatch.store / "store.db").write_bytes(lzma.decompress(recorded.read_bytes()))
+    unpack(FORMAT_1, warpwatch.store)
     report = warpwatch.json("report")
     text = warpwatch("report", env={"COLUMNS": "80"}).stdout
     assert len(text.splitlines()) <= 30 and max(map(len, text.splitlines())) <= 80

@@ -2,13 +2,12 @@
 
 import gzip
 import json
-import lzma
 import re
 import sys
 from pathlib import Path
 
 import pytest
-from harness import ROOT, shared
+from harness import FORMAT_1, shared, unpack
 from running import use_standin_gpu
 
 ANNOTATION = re.compile(r"execute_.*context_(\d+)\((?:sq)?(\d+).*generation_(\d+)\((?:sq)?(\d+)")
@@ -86,9 +85,7 @@ def test_a_live_rank_that_never_waits(warpwatch, capture):
 
 
 def test_a_store_of_format_1_says_what_it_lacks(warpwatch):
-    warpwatch.store.mkdir()
-    packed = (ROOT / "tests/fixtures/vllm-store.db.xz").read_bytes()
-    (warpwatch.store / "store.db").write_bytes(lzma.decompress(packed))
+    unpack(FORMAT_1, warpwatch.store)
     answer = warpwatch.json("steps")
     assert answer["steps"] == answer["by_load"] == []
     assert any("format 1" in note for note in answer["notes"])

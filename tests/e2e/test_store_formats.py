@@ -1,12 +1,11 @@
 """A store that a release wrote opens whole, and says how far back it goes."""
 
 import contextlib
-import lzma
 import re
 import sqlite3
 
 import pytest
-from harness import ROOT, seconds
+from harness import FORMAT_1, FORMAT_2, seconds, unpack
 from running import rows
 from traces import decode_loop, write_trace
 
@@ -15,10 +14,7 @@ QUESTIONS = ("report", "requests", "metrics", "events", "explain")
 
 @pytest.fixture
 def format_1(warpwatch):
-    warpwatch.store.mkdir()
-    recorded = lzma.decompress((ROOT / "tests/fixtures/vllm-store.db.xz").read_bytes())
-    (warpwatch.store / "store.db").write_bytes(recorded)
-    return recorded
+    return unpack(FORMAT_1, warpwatch.store)
 
 
 def test_reading_changes_nothing_and_an_upgrade_changes_no_answer(warpwatch, format_1, tmp_path):
@@ -34,9 +30,7 @@ def test_reading_changes_nothing_and_an_upgrade_changes_no_answer(warpwatch, for
 
 
 def test_format_2_opens_with_its_steps_requests_and_stacks(warpwatch):
-    warpwatch.store.mkdir()
-    recorded = lzma.decompress((ROOT / "tests/fixtures/vllm-store-2.db.xz").read_bytes())
-    (warpwatch.store / "store.db").write_bytes(recorded)
+    unpack(FORMAT_2, warpwatch.store)
     report, stacks = warpwatch.json("report"), warpwatch.json("stacks", "--during", "all")
     assert (report["kernel_count"], report["requests"]["count"]) == (6_542_132, 424)
     assert warpwatch.json("steps")["count"] == 21_450

@@ -62,6 +62,28 @@ def send_span(request):
     span.end()
 
 
+def take_output(step, request, output, timestamp, is_first, reason):
+    """With a reason, it is the request's last."""
+    common = dict(req_stats=request, lora_states=None, lora_name=None)
+    call(
+        step.update_from_output,
+        output=output,
+        engine_core_timestamp=timestamp,
+        is_prefilling=is_first,
+        prompt_len=7,
+        **common,
+    )
+    if reason is not None:
+        call(
+            step.update_from_finished_request,
+            finish_reason=reason,
+            request_id="SECRET",
+            num_prompt_tokens=7,
+            max_tokens_param=5,
+            **common,
+        )
+
+
 def serve(manager, index):
     requests = [stats.RequestStateStats(arrival_time=time.time() - 0.2) for _ in range(4)]
     for request in requests:
@@ -73,25 +95,9 @@ def serve(manager, index):
     start = time.monotonic()
     for token in range(5):
         step = stats.IterationStats()
+        reason = Reason.LENGTH if token == 4 else None
         for request in requests:
-            common = dict(req_stats=request, lora_states=None, lora_name=None)
-            call(
-                step.update_from_output,
-                output=output,
-                engine_core_timestamp=start + 0.012 * token,
-                is_prefilling=token == 0,
-                prompt_len=7,
-                **common,
-            )
-            if token == 4:
-                call(
-                    step.update_from_finished_request,
-                    finish_reason=Reason.LENGTH,
-                    request_id="SECRET",
-                    num_prompt_tokens=7,
-                    max_tokens_param=5,
-                    **common,
-                )
+            take_output(step, request, output, start + 0.012 * token, token == 0, reason)
         load = stats.SchedulerStats(num_running_reqs=4, num_waiting_reqs=2)
         load.kv_cache_usage = 0.75 if index == 0 else 0.25
         load.prefix_cache_stats.queries, load.prefix_cache_stats.hits = (
@@ -109,24 +115,8 @@ def serve(manager, index):
 
 def abort_in_queue(manager):
     step, request = stats.IterationStats(), stats.RequestStateStats(arrival_time=time.time() - 1)
-    call(
-        step.update_from_output,
-        output=Blank(new_token_ids=[], num_nans_in_logits=0),
-        engine_core_timestamp=3000.0,
-        is_prefilling=True,
-        prompt_len=7,
-        req_stats=request,
-        lora_states=None,
-        lora_name=None,
-    )
-    call(
-        step.update_from_finished_request,
-        finish_reason=Reason.ABORT,
-        request_id="SECRET",
-        num_prompt_tokens=7,
-        max_tokens_param=5,
-        req_stats=request,
-    )
+    output = Blank(new_token_ids=[], num_nans_in_logits=0)
+    take_output(step, request, output, 3000.0, True, Reason.ABORT)
     manager.record(None, step, engine_idx=0)
 
 
