@@ -195,13 +195,13 @@ static int ask(const struct arguments *args, struct error *err)
     if (rc == 0)
         rc = question_ask(asking.question, &asking.question_args,
                           arguments_get(args, "json") ? NULL : &style, &answer, err);
+    snapshot_close(&asking.stored); /* a pager can take hours to read the answer */
     if (rc == 0)
         rc = deliver(&answer, arguments_get(args, "output"), err);
 
     buffer_free(&answer.body);
     buffer_free(&asking.source);
     free(asking.flags);
-    snapshot_close(&asking.stored);
     for (size_t i = 0; i < COUNT_OF(asking.scratch); i++)
         snapshot_close(&asking.scratch[i]);
     rules_free(asking.rules);

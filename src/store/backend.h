@@ -50,6 +50,7 @@ struct backend {
     int (*writer_finish)(struct store_writer *writer, struct error *err);
     void (*writer_close)(struct store_writer *writer);
 
+    void (*pin)(struct store *store); /* if it has transactions */
     int (*catalog)(struct store *store, const struct catalog_filter *filter, struct catalog *out,
                    struct error *err);
     int (*describe)(struct store *store, struct stored_recording *stored,

@@ -159,6 +159,12 @@ int store_catalog(struct store *store, struct catalog *out, struct error *err)
     return store_catalog_some(store, &(struct catalog_filter){0}, out, err);
 }
 
+void store_pin(struct store *store)
+{
+    if (store->backend->pin)
+        store->backend->pin(store);
+}
+
 int store_catalog_some(struct store *store, const struct catalog_filter *filter,
                        struct catalog *out, struct error *err)
 {

@@ -50,6 +50,11 @@ void store_writer_close(struct store_writer *writer); /* accepts NULL */
 
 /* Reading */
 
+/* Has all later reads of a STORE_READ handle see the store as the first of them does. Its log
+ * cannot be emptied meanwhile, so close it soon. ClickHouse cannot do this: there, each read sees
+ * what has arrived by then. */
+void store_pin(struct store *store);
+
 /* Whether a writer has the recording open. Only a local store can tell, and only of a recording
  * that ends later than a moment ago does it try. */
 enum writer_state { WRITER_UNKNOWN, WRITER_OPEN, WRITER_GONE };

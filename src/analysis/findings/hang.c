@@ -150,12 +150,14 @@ static bool has_ended(struct explain_context *context, const struct subject *sub
     return after.operations > 0 || after.totals[TOTAL_QUIET_NS] > REPORT_LAG_NS;
 }
 
-/* A window in the past may end inside a stall that the store knows to have been short. */
+/* A window in the past may end inside a stall that the store knows to have been short. What has
+ * arrived since the catalog was read proves nothing: it may be the work that a kill left undone. */
 static bool ended_later(struct explain_context *context, const struct change *change)
 {
-    struct window next = {change->window.to_ns + 2 * BUCKET_NS,
-                          change->window.to_ns + REPORT_LAG_NS};
-    return explain_align(context, change->subject, &next) == BUCKET_NS &&
+    struct window next = {
+        change->window.to_ns + 2 * BUCKET_NS,
+        min_i64(change->window.to_ns + REPORT_LAG_NS, change->subject->recording->span.to_ns)};
+    return window_length(next) > 0 && explain_align(context, change->subject, &next) == BUCKET_NS &&
            explain_sum(context, change->subject, next, READ_BUCKETS).operations > 0;
 }
 

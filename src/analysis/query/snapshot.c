@@ -47,7 +47,10 @@ int snapshot_open_some(struct store_snapshot *snapshot, const char *location,
         struct error cause = *err;
         return error_set(err, rc, "%.600s; " HOW_TO_RECORD, cause.text);
     }
-    return rc < 0 ? rc : adopt_some(snapshot, store, *filter, rules, err);
+    if (rc < 0)
+        return rc;
+    store_pin(store);
+    return adopt_some(snapshot, store, *filter, rules, err);
 }
 
 int snapshot_open(struct store_snapshot *snapshot, const char *location, const struct rules *rules,

@@ -1,5 +1,5 @@
-/* A store opened for questions: its catalog at that moment, and its kernels, classified as they
- * are met. A snapshot belongs to one thread, and lasts for one answer. */
+/* A store opened for questions: what it held at that moment, and its kernels, classified as they
+ * are met. A snapshot belongs to one thread, and is closed before its one answer is sent. */
 #pragma once
 
 #include "kernels/category.h"

@@ -144,7 +144,7 @@ static void roll_back(struct database *db)
 void database_begin(struct database *db, enum access access, struct error *err)
 {
     db->err = err;
-    if (db->depth++ > 0)
+    if (db->depth++ > 0 || (db->pinned && !sqlite3_get_autocommit(db->handle)))
         return;
     roll_back(db);
     database_pragma(db, access == ACCESS_WRITE ? "BEGIN IMMEDIATE" : "BEGIN");
@@ -155,8 +155,10 @@ int database_end(struct database *db)
     if (--db->depth == 0) {
         for (size_t i = 0; i < db->prepared.count; i++)
             reset(db, db->prepared.items[i].statement);
-        database_pragma(db, "COMMIT");
-        roll_back(db);
+        if (!db->pinned) {
+            database_pragma(db, "COMMIT");
+            roll_back(db);
+        }
     }
     int rc = db->rc;
     db->rc = 0;

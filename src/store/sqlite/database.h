@@ -20,6 +20,7 @@ struct database {
     int rc;           /* the first failure */
     struct error *err;
     unsigned depth; /* a visitor may begin a read inside a read */
+    bool pinned;    /* all reads share one transaction, which ends with the connection */
     ARRAY(struct prepared) prepared;
 };
 

@@ -10,7 +10,10 @@
 #include "store/sqlite/locks.h"
 #include "store/sqlite/schema.h"
 
-enum { BUSY_TIMEOUT_MS = 20000, TRIM_TIMEOUT_MS = 200, PAGE_BYTES = 4096, SET_UP_TRIES = 16 };
+enum { BUSY_TIMEOUT_MS = 20000, RETIRE_TIMEOUT_MS = 200, PAGE_BYTES = 4096, SET_UP_TRIES = 16 };
+
+/* Where readers overlap, emptying the log waits for two answers in turn, of up to a second each. */
+enum { TRIM_TIMEOUT_MS = 2000 };
 
 #define COPY_PAUSE_NS (200 * NS_PER_MS)
 enum { COPY_PAUSES = 3000 };
@@ -29,12 +32,21 @@ void folder_empty_log(struct local *local)
     sqlite3_busy_timeout(local->db.handle, BUSY_TIMEOUT_MS);
 }
 
+static int64_t size_of_log(const struct local *local)
+{
+    struct stat info;
+    return stat(files_path(local->folder, FILE_LOG).text, &info) == 0 ? info.st_size : 0;
+}
+
+/* A reader that has been stopped is not waited for again until the log has grown some more. */
 void folder_trim_log(struct local *local)
 {
-    struct path path = files_path(local->folder, FILE_LOG);
-    struct stat info;
-    if (stat(path.text, &info) == 0 && info.st_size > folder_log_allowance_bytes(local) * 3 / 4)
-        folder_empty_log(local);
+    int64_t bytes = size_of_log(local), allowance = folder_log_allowance_bytes(local);
+    local->untrimmed_bytes = min_i64(local->untrimmed_bytes, bytes);
+    if (bytes <= max_i64(allowance * 3 / 4, local->untrimmed_bytes + allowance / 8))
+        return;
+    folder_empty_log(local);
+    local->untrimmed_bytes = size_of_log(local);
 }
 
 int folder_check(struct local *local, struct error *err)
@@ -281,7 +293,7 @@ static void wait_for_copy(const struct local *local)
  * to the wrong database. */
 static void retire_log(struct local *local, bool overwritten)
 {
-    sqlite3_busy_timeout(local->db.handle, TRIM_TIMEOUT_MS);
+    sqlite3_busy_timeout(local->db.handle, RETIRE_TIMEOUT_MS);
     sqlite3_db_config(local->db.handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, overwritten, NULL);
     if (!overwritten)
         sqlite3_wal_checkpoint_v2(local->db.handle, NULL, SQLITE_CHECKPOINT_FULL, NULL, NULL);

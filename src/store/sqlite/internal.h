@@ -29,6 +29,7 @@ struct local {
     bool connected;   /* to these files */
     struct file_identity files[STORE_FILES];
     struct stamp stamp;
+    int64_t untrimmed_bytes;    /* of the log, which readers kept from being emptied */
     struct retention given;     /* by the environment */
     struct retention retention; /* as limits_load() last found them */
     struct block_encoder *encoder;

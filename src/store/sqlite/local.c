@@ -26,6 +26,11 @@ static struct database *begin_reading(struct store *store, struct error *err)
     return db;
 }
 
+static void local_pin(struct store *store)
+{
+    ((struct local *)store)->db.pinned = true;
+}
+
 static int local_catalog(struct store *store, const struct catalog_filter *filter,
                          struct catalog *out, struct error *err)
 {
@@ -81,6 +86,7 @@ static const struct backend local_backend = {
     .maintain = local_maintain,
     .writer_finish = local_writer_finish,
     .writer_close = local_writer_close,
+    .pin = local_pin,
     .catalog = local_catalog,
     .describe = local_describe,
     .list_tracks = local_list_tracks,

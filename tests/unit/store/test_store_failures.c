@@ -237,6 +237,32 @@ TEST(writers_make_and_fill_one_store_at_once_while_it_is_read)
     end(&fixture);
 }
 
+TEST(a_pinned_reader_sees_one_state_and_its_log_is_emptied_once_it_leaves)
+{
+    enum { LOG_ALLOWANCE = 16 << 20 };
+    struct fixture fixture;
+    struct store *pinned;
+    struct stat log = {0};
+    prepare(&fixture);
+    start_writing(&fixture);
+    append_stride(&fixture, 0);
+    assert_ok(store_open(fixture.folder, STORE_READ, &pinned, &err));
+    store_pin(pinned);
+    int64_t strides = 1, seen_ns = model_sum(&fixture.model, pinned).observed_ns;
+    assert_int_equal(seen_ns, STRIDE_BUCKETS);
+    for (; log.st_size < LOG_ALLOWANCE * 3 / 4; stat(file_of(&fixture, "store.db-wal"), &log))
+        append_stride(&fixture, strides++);
+    assert_int_equal(model_sum(&fixture.model, pinned).observed_ns, seen_ns);
+    assert_int_equal(strides_stored(&fixture), strides);
+
+    store_close(pinned);
+    for (int i = 0; i < 2; i++)
+        append_stride(&fixture, strides++);
+    assert_int_equal(stat(file_of(&fixture, "store.db-wal"), &log), 0);
+    assert_in_range(log.st_size, 0, LOG_ALLOWANCE / 2);
+    end(&fixture);
+}
+
 static void assert_readable_without_writing(struct fixture *fixture, int64_t strides)
 {
     assert_int_equal(chmod(fixture->folder, 0555), 0);
@@ -575,6 +601,7 @@ int main(void)
         cmocka_unit_test(a_kill_at_any_moment_loses_no_append_and_splits_none),
         cmocka_unit_test(a_killed_import_is_never_seen_and_is_cleared_away),
         cmocka_unit_test(writers_make_and_fill_one_store_at_once_while_it_is_read),
+        cmocka_unit_test(a_pinned_reader_sees_one_state_and_its_log_is_emptied_once_it_leaves),
         cmocka_unit_test(another_user_reads_a_folder_that_cannot_be_written),
         cmocka_unit_test(a_full_disk_at_any_write_loses_only_that_append),
         cmocka_unit_test(a_store_that_could_not_be_made_is_made_later),
