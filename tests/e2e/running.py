@@ -113,13 +113,17 @@ def decode(*options):
     return [str(STANDIN / "workload"), "decode", "layers=2", "host_us=5000", *options]
 
 
-def report(warpwatch, *flags):
-    """Empty until there is something to report."""
+def answer_so_far(warpwatch, question, *flags):
+    """Empty until the store has something to answer from."""
     done = subprocess.run(
-        warpwatch.command("report", "--json", *flags), env=warpwatch.env, capture_output=True
+        warpwatch.command(question, "--json", *flags), env=warpwatch.env, capture_output=True
     )
     assert done.returncode in (0, 1), done.stderr
     return json.loads(done.stdout or "{}")
+
+
+def report(warpwatch, *flags):
+    return answer_so_far(warpwatch, "report", *flags)
 
 
 def wait_for_kernels_after(warpwatch, moment):

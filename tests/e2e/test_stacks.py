@@ -24,6 +24,7 @@ from running import (
     RECORDER,
     SERVER,
     STANDIN,
+    answer_so_far,
     children,
     decode,
     helper,
@@ -53,11 +54,7 @@ STARVED_S = 0.05
 
 
 def stacks(warpwatch, *flags):
-    """Empty until there is a store."""
-    command = warpwatch.command("stacks", "--json", "--top", 100, *flags)
-    return json.loads(
-        subprocess.run(command, env=warpwatch.env, capture_output=True).stdout or "{}"
-    )
+    return answer_so_far(warpwatch, "stacks", "--top", 100, *flags)
 
 
 def functions(profile):
@@ -65,12 +62,8 @@ def functions(profile):
 
 
 def findings(warpwatch, kind):
-    """Empty until there is something to explain."""
-    command = warpwatch.command("explain", "--json")
-    answer = json.loads(
-        subprocess.run(command, env=warpwatch.env, capture_output=True).stdout or "{}"
-    )
-    return [finding for finding in answer.get("findings", []) if finding["kind"] == kind]
+    found = answer_so_far(warpwatch, "explain").get("findings", [])
+    return [finding for finding in found if finding["kind"] == kind]
 
 
 def begin(warpwatch, run):

@@ -1,6 +1,8 @@
 /* Answers from a store that is written to while they are worked out. */
 #include "support/test.h"
 
+#include <string.h>
+
 #include "support/asking.h"
 
 enum { STALL_MS = 8000, SEEN_UNTIL_MS = 9500, KILL_MS = 10000 };
@@ -47,9 +49,10 @@ static void store_the_rest(void)
 
 static const char *answer_to(const char *name)
 {
+    struct error err;
     struct answer answer;
     struct question_args args = {.snapshot = &snapshot, .baseline = &snapshot};
-    assert_ok(question_ask(question_find(name), &args, NULL, &answer, &err));
+    assert_int_equal(question_ask(question_find(name), &args, NULL, &answer, &err), 0);
     buffer_free(&story.text);
     story.text = answer.body;
     return buffer_text(&story.text);
@@ -57,7 +60,8 @@ static const char *answer_to(const char *name)
 
 TEST(an_answer_holds_nothing_that_was_stored_after_it_began)
 {
-    assert_ok(snapshot_open(&snapshot, story.folder, story.rules, &err));
+    struct error err;
+    assert_int_equal(snapshot_open(&snapshot, story.folder, story.rules, &err), 0);
     store_the_rest();
     assert_null(strstr(answer_to("events"), "written late"));
     assert_contains(story_show(&story, "events"), "written late");
@@ -66,9 +70,10 @@ TEST(an_answer_holds_nothing_that_was_stored_after_it_began)
 /* An adopted store is not pinned, so it is read as ClickHouse is. */
 TEST(work_stored_during_an_answer_does_not_end_its_hang)
 {
+    struct error err;
     struct store *store;
-    assert_ok(store_open(story.folder, STORE_READ, &store, &err));
-    assert_ok(snapshot_adopt(&snapshot, store, story.rules, &err));
+    assert_int_equal(store_open(story.folder, STORE_READ, &store, &err), 0);
+    assert_int_equal(snapshot_adopt(&snapshot, store, story.rules, &err), 0);
     store_the_rest();
     assert_contains(answer_to("explain"), "\"kind\":\"hang\"");
 }
