@@ -66,11 +66,15 @@ static bool index_subjects(struct reader *reader)
     return array_append(&reader->of_recording, history->count);
 }
 
+static struct aggregate *aggregate_in(const struct history *history, size_t subject, size_t column)
+{
+    return &history->aggregates[subject * history->axis.count + column];
+}
+
 static struct aggregate *aggregate_at(const struct history *history, size_t subject,
                                       int64_t time_ns)
 {
-    return &history
-                ->aggregates[subject * history->axis.count + axis_column(&history->axis, time_ns)];
+    return aggregate_in(history, subject, axis_column(&history->axis, time_ns));
 }
 
 static int add_work(void *context, size_t track, const struct bucket *bucket,
@@ -154,7 +158,7 @@ static void add_to_subject(const struct history *history, size_t subject,
     size_t columns = is_rare ? (size_t)(point->span_ns / axis->interval_ns) : 1;
     size_t last = axis_column(axis, point->start_ns);
     for (size_t back = 0; back < columns && back <= last; back++)
-        add_to_aggregate(&history->aggregates[subject * axis->count + last - back], target, point,
+        add_to_aggregate(aggregate_in(history, subject, last - back), target, point,
                          1 / (double)columns);
 }
 
@@ -228,7 +232,7 @@ static int add_steps(void *context, size_t track, const struct step_column *colu
     struct reader *reader = context;
     const struct history *history = reader->history;
     struct aggregate *aggregate =
-        &history->aggregates[reader->of_track.items[track] * history->axis.count + column->index];
+        aggregate_in(history, reader->of_track.items[track], column->index);
     for (size_t i = 0; i < column->load_count; i++)
         add_load(aggregate, &column->loads[i]);
     add_mean(aggregate, QUANTITY_HAS_LONG_STEP, column->longest_step_ns >= LONG_GAP_NS, 1);
@@ -239,7 +243,7 @@ static void add_held_growth(const struct history *history, size_t subject)
 {
     double before = NAN;
     for (size_t i = 0; i < history->axis.count; i++) {
-        struct aggregate *aggregate = &history->aggregates[subject * history->axis.count + i];
+        struct aggregate *aggregate = aggregate_in(history, subject, i);
         double held = aggregate_quantity(aggregate, METRIC_RUNNING) +
                       aggregate_quantity(aggregate, METRIC_WAITING);
         if (!isnan(held - before))
@@ -301,8 +305,7 @@ void history_free(struct history *history)
 const struct aggregate *history_at(const struct history *history, const struct subject *subject,
                                    size_t column)
 {
-    return &history
-                ->aggregates[(size_t)(subject - history->subjects) * history->axis.count + column];
+    return aggregate_in(history, (size_t)(subject - history->subjects), column);
 }
 
 struct aggregate history_sum(const struct history *history, const struct subject *subject,

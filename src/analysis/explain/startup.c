@@ -254,9 +254,8 @@ struct serving_times startup_serving_times(const struct scope_data *data)
 /* Only the window's opening is read, however long the window is. */
 int startup_read_end(const struct scope *scope, int64_t *end_ns, struct error *err)
 {
-    struct window opening = {
-        max_i64(scope->window.from_ns, scope->recorded.from_ns),
-        min_i64(scope->window.to_ns, scope->recorded.from_ns + LONGEST_STARTUP_NS)};
+    struct window longest = {scope->recorded.from_ns, scope->recorded.from_ns + LONGEST_STARTUP_NS};
+    struct window opening = window_shared(scope->window, longest);
     *end_ns = 0;
     if (window_length(opening) < LEAST_STARTUP_NS)
         return 0;
