@@ -6,18 +6,6 @@
 
 #define DEFAULT_TOKEN_LATENCY_NS (50 * NS_PER_MS)
 
-/* With padding, and with tokens that are computed again, which an engine may not report. */
-static double launched_prompt_tokens(const struct workload *workload)
-{
-    double tokens = 0;
-    for (size_t i = 0; i < workload->points.count; i++) {
-        const struct load_point *point = &workload->points.items[i];
-        if (point->load.phase == PHASE_PREFILL)
-            tokens += point->count * (point->tokens - load_point_decodes(point));
-    }
-    return tokens;
-}
-
 /* Of the prompt tokens in steps. A preempted request computes its context again, but the youngest
  * go first and a cache may hold some, so it is at most what the new prompts leave unexplained. */
 static double redone_share(const struct assessment *out, double context)
@@ -27,7 +15,7 @@ static double redone_share(const struct assessment *out, double context)
     double share = preemptions * context / workload->prompt_tokens;
     double new_tokens = assessment_measure(out, METRIC_PROMPT_TOKENS).total -
                         fmax(assessment_measure(out, METRIC_CACHE_HITS).total, 0);
-    double most = 1 - fmax(new_tokens, 0) / out->setup.replicas / launched_prompt_tokens(workload);
+    double most = 1 - fmax(new_tokens, 0) / out->setup.replicas / workload->launched_prompt_tokens;
     return share > 0 ? fmax(fmin(share, most), 0) : 0;
 }
 

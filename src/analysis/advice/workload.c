@@ -200,6 +200,7 @@ static void sum_prefills(struct workload *workload)
         double own_gpu_ns = own_ns > 0 ? own_ns - workload_host_ns(workload) : 0;
         workload->prefill_extra_gpu_ns += point->count * fmax(point->gpu_ns - own_gpu_ns, 0);
         workload->prompt_tokens += point->count * point->prompt_tokens;
+        workload->launched_prompt_tokens += point->count * (point->tokens - decodes);
     }
     workload->token_latency_ns = latency_ns / workload->decodes;
 }

@@ -36,6 +36,8 @@ struct workload {
     double attention_ns_per_request;             /* that decodes in it */
     double attention_ns_per_prompt_token;
     double prompt_tokens;
+    /* With padding, and with tokens that are computed again, which an engine may not report. */
+    double launched_prompt_tokens;
     double prefill_extra_ns;     /* that prefill steps took beyond the decodes in them */
     double prefill_extra_gpu_ns; /* the same in GPU time */
     double token_latency_ns;     /* the mean over the decodes */
