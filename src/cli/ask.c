@@ -196,14 +196,14 @@ static int ask(const struct arguments *args, struct error *err)
         rc = question_ask(asking.question, &asking.question_args,
                           arguments_get(args, "json") ? NULL : &style, &answer, err);
     snapshot_close(&asking.stored); /* a pager can take hours to read the answer */
+    for (size_t i = 0; i < COUNT_OF(asking.scratch); i++)
+        snapshot_close(&asking.scratch[i]);
     if (rc == 0)
         rc = deliver(&answer, arguments_get(args, "output"), err);
 
     buffer_free(&answer.body);
     buffer_free(&asking.source);
     free(asking.flags);
-    for (size_t i = 0; i < COUNT_OF(asking.scratch); i++)
-        snapshot_close(&asking.scratch[i]);
     rules_free(asking.rules);
     /* A liveness probe must not take a store that cannot be read for a hung engine. */
     if (rc < 0 && rc != -EINVAL && arguments_get(args, "fail-on")) {
