@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "support/asking.h"
+#include "support/store_model.h"
 
 enum { STALL_MS = 8000, SEEN_UNTIL_MS = 9500, KILL_MS = 10000 };
 
@@ -49,10 +50,9 @@ static void store_the_rest(void)
 
 static const char *answer_to(const char *name)
 {
-    struct error err;
     struct answer answer;
     struct question_args args = {.snapshot = &snapshot, .baseline = &snapshot};
-    assert_int_equal(question_ask(question_find(name), &args, NULL, &answer, &err), 0);
+    assert_ok(question_ask(question_find(name), &args, NULL, &answer, &err));
     buffer_free(&story.text);
     story.text = answer.body;
     return buffer_text(&story.text);
@@ -60,8 +60,7 @@ static const char *answer_to(const char *name)
 
 TEST(an_answer_holds_nothing_that_was_stored_after_it_began)
 {
-    struct error err;
-    assert_int_equal(snapshot_open(&snapshot, story.folder, story.rules, &err), 0);
+    assert_ok(snapshot_open(&snapshot, story.folder, story.rules, &err));
     store_the_rest();
     assert_null(strstr(answer_to("events"), "written late"));
     assert_contains(story_show(&story, "events"), "written late");
@@ -70,10 +69,9 @@ TEST(an_answer_holds_nothing_that_was_stored_after_it_began)
 /* An adopted store is not pinned, so it is read as ClickHouse is. */
 TEST(work_stored_during_an_answer_does_not_end_its_hang)
 {
-    struct error err;
     struct store *store;
-    assert_int_equal(store_open(story.folder, STORE_READ, &store, &err), 0);
-    assert_int_equal(snapshot_adopt(&snapshot, store, story.rules, &err), 0);
+    assert_ok(store_open(story.folder, STORE_READ, &store, &err));
+    assert_ok(snapshot_adopt(&snapshot, store, story.rules, &err));
     store_the_rest();
     assert_contains(answer_to("explain"), "\"kind\":\"hang\"");
 }
