@@ -1,5 +1,6 @@
 /* A working GPU ran well below its highest clock. A healthy one touches its power cap and loses a
  * few percent, and an idle one lowers its clock by design; neither counts. */
+#include "analysis/explain/samples.h"
 #include "analysis/findings/findings.h"
 
 #define LEAST_DROP 0.15
@@ -53,6 +54,26 @@ static struct mean is_throttled(const struct aggregate *aggregate,
                        : drop >= LEAST_DROP_UNEXPLAINED && busy >= LEAST_BUSY_UNEXPLAINED);
 }
 
+/* An episode reaches across idle time, whose clock says nothing. This sums the rest, and gives
+ * its length. */
+static int64_t sum_throttled_time(struct explain_context *context, const struct change *change,
+                                  struct aggregate *sum)
+{
+    const struct history *history = &context->now.history;
+    struct samples votes = {0};
+    samples_add(context, &votes, history, change->subject, &change->measure, change->window);
+    int64_t time_ns = 0;
+    for (size_t i = 0; i < votes.points.count; i++) {
+        if (!(votes.points.items[i].sum > 0))
+            continue;
+        struct aggregate part = history_sum(history, change->subject, votes.windows.items[i]);
+        aggregate_add(sum, &part);
+        time_ns += window_length(votes.windows.items[i]);
+    }
+    samples_free(&votes);
+    return time_ns;
+}
+
 static void advise(struct finding *finding, const struct aggregate *after,
                    const struct reason *reason, bool may_be_work)
 {
@@ -81,11 +102,14 @@ static void advise(struct finding *finding, const struct aggregate *after,
 
 static void report(struct explain_context *context, struct change *change)
 {
+    struct aggregate held = {0};
+    if (sum_throttled_time(context, change, &held) < LEAST_EPISODE_NS)
+        return;
     struct finding *finding = finding_open(context, FINDING_THROTTLED, CATEGORIES, change);
     if (!finding)
         return;
-    const struct reason *reason = reason_in(&change->after);
-    double drop = clock_drop(&change->after);
+    const struct reason *reason = reason_in(&held);
+    double drop = clock_drop(&held);
     if (isfinite(drop))
         finding_summary(finding, "the GPU runs %s below its highest clock, held down by %s",
                         format_percent(drop).text,
@@ -94,13 +118,13 @@ static void report(struct explain_context *context, struct change *change)
         finding_summary(finding, "the GPU is slowed by %s",
                         reason ? reason->words : "its hardware");
     if (reason) {
-        double share = aggregate_quantity(&change->after, reason->metric);
+        double share = aggregate_quantity(&held, reason->metric);
         finding_evidence(finding, (struct evidence){"throttle_reason", "ratio", NAN, share, ""},
                          "the driver named %s in %s of its readings", reason->words,
                          format_percent(share).text);
     }
-    double power = aggregate_quantity(&change->after, METRIC_GPU_POWER);
-    double limit = aggregate_quantity(&change->after, METRIC_GPU_POWER_LIMIT);
+    double power = aggregate_quantity(&held, METRIC_GPU_POWER);
+    double limit = aggregate_quantity(&held, METRIC_GPU_POWER_LIMIT);
     if (power > 0 && limit > 0)
         finding_evidence(finding, (struct evidence){"power", "watts", NAN, power, ""},
                          "it draws %.0f W of a limit of %.0f W", power, limit);
@@ -116,7 +140,7 @@ static void report(struct explain_context *context, struct change *change)
     if (change->changed)
         finding->lost_ns =
             change_growth(change, work) * aggregate_steps(&change->after, work.forms);
-    advise(finding, &change->after, reason, may_be_work);
+    advise(finding, &held, reason, may_be_work);
     finding_close(context, finding, change);
 }
 

@@ -123,6 +123,14 @@ SCRIPT(ranks_that_take_turns)
     now->noise = 0.2;
 }
 
+/* Two readings with a rest between them, as under batches of prompts on a quiet server. */
+SCRIPT(rare_bursts_reach_the_power_cap)
+{
+    now->state = t < 10 || fmod(t + 0.37, 7) < 1 ? DECODING : IDLE;
+    now->power_capped = t > 20 && t < 30 && now->state != IDLE;
+    now->sm_clock_share = now->power_capped ? 0.8 : 1;
+}
+
 #define CONTROL(name, standing, ...)                                                               \
     TEST(name##_is_no_change)                                                                      \
     {                                                                                              \
@@ -133,6 +141,7 @@ CONTROL(noisy, "", .seconds = 30)
 CONTROL(wandering_load, "", .seconds = 40)
 CONTROL(bursts, "", .seconds = 45)
 CONTROL(waves, "", .seconds = 30)
+CONTROL(rare_bursts_reach_the_power_cap, "", .seconds = 40)
 CONTROL(idle, "", .seconds = 10)
 CONTROL(one_client_that_thinks, "", .seconds = 30)
 CONTROL(goes_idle_and_returns, "", .seconds = 20)
@@ -149,6 +158,7 @@ int main(void)
         cmocka_unit_test(wandering_load_is_no_change),
         cmocka_unit_test(bursts_is_no_change),
         cmocka_unit_test(waves_is_no_change),
+        cmocka_unit_test(rare_bursts_reach_the_power_cap_is_no_change),
         cmocka_unit_test(idle_is_no_change),
         cmocka_unit_test(one_client_that_thinks_is_no_change),
         cmocka_unit_test(goes_idle_and_returns_is_no_change),

@@ -276,6 +276,21 @@ TEST(a_replica_that_is_slower_than_its_peers)
     assert_true(strstr(found->summary, "heat") && found[1].cause == 0 && found[2].cause == 1);
 }
 
+SCRIPT(hot_with_little_to_do)
+{
+    now->state = t < ONSET || fmod(t, 5) < 2 ? DECODING : IDLE;
+    now->too_hot = t > ONSET && now->state != IDLE;
+    now->sm_clock_share = now->too_hot ? 0.6 : 1;
+}
+
+TEST(throttling_is_measured_while_the_gpu_works)
+{
+    const struct finding *found = expect(
+        (struct scenario){.seconds = 32, .script = hot_with_little_to_do}, "throttled", ONSET, 2);
+    assert_string_equal(found->summary,
+                        "the GPU runs 40% below its highest clock, held down by heat");
+}
+
 SCRIPT(full_nvlink)
 {
     now->collectives = t < ONSET ? 1 : 4;
@@ -363,6 +378,7 @@ int main(void)
         cmocka_unit_test(hangs),
         cmocka_unit_test(the_straggler_has_the_shortest_collectives),
         cmocka_unit_test(a_replica_that_is_slower_than_its_peers),
+        cmocka_unit_test(throttling_is_measured_while_the_gpu_works),
         cmocka_unit_test(communication_grows_because_the_link_is_full),
         cmocka_unit_test(a_kernel_s_fault_is_only_of_a_process_that_it_stopped),
         cmocka_unit_test(what_the_engine_and_the_driver_report),
