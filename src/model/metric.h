@@ -20,6 +20,7 @@ enum metric_kind { METRIC_GAUGE, METRIC_COUNTER, METRIC_HISTOGRAM };
     X(CACHE_QUERIES, "engine.cache_queries", COUNTER, "Prefix cache queries")                      \
     X(PROMPT_TOKENS, "engine.prompt_tokens", COUNTER, "Prompt tokens")                             \
     X(GENERATED_TOKENS, "engine.generated_tokens", COUNTER, "Generated tokens")                    \
+    X(PREFILLS, "engine.prefills", COUNTER, "Requests prefilled")                                  \
     X(REQUESTS, "engine.requests", COUNTER, "Requests finished")                                   \
     X(IN_FLIGHT, "engine.in_flight", GAUGE, "Requests in flight")                                  \
     X(PROMPT_TIME, "engine.prompt_seconds", COUNTER, "Time on prompts")                            \

@@ -66,7 +66,7 @@ def test_vllm_gives_every_request_and_its_gauges(warpwatch, release):
     gaps = metrics["token_latency_seconds"]
     assert (gaps["count"], gaps["mean"]) == (16, pytest.approx(0.012))
     assert 0.010 <= gaps["p50"] <= 0.015
-    assert metrics["time_to_first_token_seconds"]["count"] == 4
+    assert metrics["time_to_first_token_seconds"]["count"] == metrics["prefills"]["total"] == 4
     assert holds_no_text(warpwatch)
 
 
@@ -94,6 +94,7 @@ def test_sglang_gives_every_request_and_its_gauges(warpwatch, release):
     metrics = engine_metrics(warpwatch)
     totals = {"requests": 3, "prompt_tokens": 21, "generated_tokens": 14, "cache_hits": 6}
     assert {name: metrics[name]["total"] for name in totals} == totals
+    assert metrics["prefills"]["total"] == 3
     highest = {"running": 1, "waiting": 3, "kv_use_ratio": 0.5}
     assert {name: metrics[name]["max"] for name in highest} == highest
     assert metrics["token_latency_seconds"]["count"] == 8

@@ -43,6 +43,17 @@ struct simulation {
     struct batch batch;
 };
 
+static bool is_sglang(const struct busy_server *server)
+{
+    return server->shape == PREFILL_FIRST || server->shape == PREFILL_FIRST_SCRAPED;
+}
+
+static bool is_scraped(const struct busy_server *server)
+{
+    return server->shape == SCRAPED || server->shape == FEW_SLOTS ||
+           server->shape == PREFILL_FIRST_SCRAPED;
+}
+
 static int64_t on_clock(double second)
 {
     return SCENARIO_START_NS + llround(second * 1e9);
@@ -174,7 +185,7 @@ static struct planned_step plan_step(const struct simulation *simulation)
         if (job->computed < job->prompt) {
             step.prompt_tokens += tokens;
             step.pairs += tokens * (job->computed + tokens / 2.0);
-        } else if (!has_prompt || simulation->server->shape != PREFILL_FIRST) {
+        } else if (!has_prompt || !is_sglang(simulation->server)) {
             tokens = simulation->server->shape == SPECULATING ? 4 : 1;
             step.context += job->prompt + job->generated;
         }
@@ -263,14 +274,26 @@ static double run_step(struct simulation *simulation, const struct planned_step 
     return (double)(end_ns - SCENARIO_START_NS) / 1e9;
 }
 
+static void count_prompt(struct simulation *simulation, const struct job *job, double seen)
+{
+    count(simulation, seen, METRIC_PREFILLS, 1);
+    count(simulation, seen, METRIC_PROMPT_TOKENS, job->prompt);
+    count(simulation, seen, METRIC_CACHE_HITS, job->cached);
+}
+
 static void finish_job(struct simulation *simulation, const struct job *job, double seen)
 {
+    double first_seen = passed_on(simulation, job->first_token);
+    if (simulation->server->shape == PREFILL_FIRST)
+        count(simulation, seen, METRIC_FIRST_TOKEN, first_seen - job->arrived);
+    if (simulation->server->shape == PREFILL_FIRST_SCRAPED)
+        count_prompt(simulation, job, seen);
+    if (is_sglang(simulation->server))
+        count(simulation, seen, METRIC_GENERATED_TOKENS, job->generated);
     count(simulation, seen, METRIC_REQUESTS, 1);
     count(simulation, seen, METRIC_QUEUE_TIME, job->admitted - job->queued);
-    if (simulation->server->shape == SCRAPED || simulation->server->shape == FEW_SLOTS ||
-        seen >= simulation->end)
+    if (is_scraped(simulation->server) || seen >= simulation->end)
         return;
-    double first_seen = passed_on(simulation, job->first_token);
     struct request request = {
         on_clock(job->arrived),
         on_clock(seen),
@@ -296,12 +319,14 @@ static void deliver(struct simulation *simulation, const struct planned_step *st
             count(simulation, seen, METRIC_TOKEN_LATENCY, now - job->last_token);
         } else {
             job->first_token = now;
-            count(simulation, seen, METRIC_FIRST_TOKEN, seen - job->arrived);
-            count(simulation, seen, METRIC_PROMPT_TOKENS, job->prompt);
-            count(simulation, seen, METRIC_CACHE_HITS, job->cached);
+            if (simulation->server->shape != PREFILL_FIRST)
+                count(simulation, seen, METRIC_FIRST_TOKEN, seen - job->arrived);
+            if (simulation->server->shape != PREFILL_FIRST_SCRAPED)
+                count_prompt(simulation, job, seen);
         }
         int tokens = 1 + (simulation->server->shape == SPECULATING && uniform(simulation) < 0.6);
-        count(simulation, seen, METRIC_GENERATED_TOKENS, tokens);
+        if (!is_sglang(simulation->server))
+            count(simulation, seen, METRIC_GENERATED_TOKENS, tokens);
         job->last_token = now;
         if ((job->generated += tokens) < job->output)
             continue;
@@ -347,8 +372,7 @@ static void add_sample(struct simulation *simulation, enum metric metric, const 
 
 static void write_engine_metric(struct simulation *simulation, enum metric metric, int first_tick)
 {
-    int shape = simulation->server->shape;
-    bool scraped = shape == SCRAPED || shape == FEW_SLOTS;
+    bool scraped = is_scraped(simulation->server);
     bool is_gauge = metrics[metric].kind == METRIC_GAUGE;
     bool is_histogram = metrics[metric].kind == METRIC_HISTOGRAM;
     double sum = 0, events = 0, since = (double)first_tick / TICKS;
@@ -375,6 +399,8 @@ static void write_engine_metrics(struct simulation *simulation, int first_tick)
         METRIC_FIRST_TOKEN, METRIC_TOKEN_LATENCY, METRIC_QUEUE_TIME};
     for (size_t i = 0; i < (simulation->server->shape == FEW_SLOTS ? 4 : COUNT_OF(all)); i++)
         write_engine_metric(simulation, all[i], first_tick);
+    if (!is_scraped(simulation->server))
+        write_engine_metric(simulation, METRIC_PREFILLS, first_tick);
 }
 
 static void write_machine_metrics(struct simulation *simulation, double second)
@@ -446,7 +472,7 @@ void busy_server_record(const struct busy_server *server, int from_second, struc
     struct store_writer *writer;
     struct error err;
     recording_init(&recording, true);
-    if (server->shape != SCRAPED && server->shape != FEW_SLOTS)
+    if (!is_scraped(server))
         labels_set(&recording.facts, "tap", "on");
     assert_int_equal(
         store_writer_open(store, &recording, simulation.kernels, simulation.series, &writer, &err),

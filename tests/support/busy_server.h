@@ -26,9 +26,10 @@ struct busy_server {
     enum {
         TAPPED,        /* vLLM: chunked prefills beside decodes, and a record of each request */
         SCRAPED,       /* the same with /metrics alone */
-        PREFILL_FIRST, /* SGLang: a step holds prompts or decodes, never both */
+        PREFILL_FIRST, /* SGLang: a step holds prompts or decodes; answers count at their end */
         FEW_SLOTS,     /* llama.cpp: eight slots, a host that waits for each step, no latencies */
         SPECULATING,   /* TAPPED, with three drafted tokens for each request */
+        PREFILL_FIRST_SCRAPED, /* with /metrics alone, where prompts count at the end too */
     } shape;
     int ranks;                       /* 1 if 0 */
     bool one_gpu;                    /* which all ranks share */

@@ -137,12 +137,31 @@ struct mean starved_in_step(const struct aggregate *aggregate,
 }
 
 /* The counters know of a prompt at its first token, and its request only at its end. */
+/* SGLang's tap learns of a first token only at the request's end, with its generated tokens. */
+static struct mean first_token_rate(const struct aggregate *aggregate)
+{
+    const struct mean *signals = aggregate->signals;
+    bool has_histograms =
+        signals[METRIC_FIRST_TOKEN].weight + signals[METRIC_TOKEN_LATENCY].weight > 0;
+    return (struct mean){has_histograms ? signals[METRIC_FIRST_TOKEN].weight
+                                        : signals[METRIC_REQUESTS].sum,
+                         signals[METRIC_REQUESTS].weight};
+}
+
+/* Not where a scrape stood in for the tap for a part of the time. */
+static bool counts_prefills(const struct aggregate *aggregate)
+{
+    double seconds = aggregate->signals[METRIC_PREFILLS].weight;
+    return seconds > 0 && seconds >= aggregate->signals[METRIC_PROMPT_TOKENS].weight;
+}
+
 struct mean prompt_length(const struct aggregate *aggregate, const struct explain_measure *measure)
 {
     const struct mean *signals = aggregate->signals;
     double requests = request_rate(aggregate, measure).sum;
     if (signals[METRIC_PROMPT_TOKENS].weight == 0 ||
-        (signals[METRIC_FIRST_TOKEN].weight == 0 && signals[QUANTITY_PROMPT_LENGTH].weight > 0))
+        (!counts_prefills(aggregate) && signals[METRIC_FIRST_TOKEN].weight == 0 &&
+         signals[QUANTITY_PROMPT_LENGTH].weight > 0))
         return signals[QUANTITY_PROMPT_LENGTH];
     double tokens = fmax(signals[METRIC_PROMPT_TOKENS].sum - signals[METRIC_CACHE_HITS].sum, 0);
     return (struct mean){requests > 0 ? tokens : 0, requests};
@@ -150,8 +169,9 @@ struct mean prompt_length(const struct aggregate *aggregate, const struct explai
 
 struct mean output_length(const struct aggregate *aggregate, const struct explain_measure *measure)
 {
+    (void)measure;
     struct mean tokens = aggregate->signals[METRIC_GENERATED_TOKENS];
-    double requests = request_rate(aggregate, measure).sum;
+    double requests = first_token_rate(aggregate).sum;
     return tokens.weight > 0 && requests > 0 ? (struct mean){tokens.sum, requests}
                                              : (struct mean){0};
 }
@@ -183,12 +203,8 @@ struct mean cache_use(const struct aggregate *aggregate, const struct explain_me
 struct mean request_rate(const struct aggregate *aggregate, const struct explain_measure *measure)
 {
     (void)measure;
-    const struct mean *signals = aggregate->signals;
-    bool has_histograms =
-        signals[METRIC_FIRST_TOKEN].weight + signals[METRIC_TOKEN_LATENCY].weight > 0;
-    return (struct mean){has_histograms ? signals[METRIC_FIRST_TOKEN].weight
-                                        : signals[METRIC_REQUESTS].sum,
-                         signals[METRIC_REQUESTS].weight};
+    return counts_prefills(aggregate) ? aggregate->signals[METRIC_PREFILLS]
+                                      : first_token_rate(aggregate);
 }
 
 /* What arrived has ended or is still held. Aborted requests are in neither count. */
@@ -196,8 +212,10 @@ struct mean arrival_rate(const struct aggregate *aggregate, const struct explain
 {
     const struct mean *signals = aggregate->signals;
     struct mean rate = request_rate(aggregate, measure);
+    double growth = signals[QUANTITY_HELD_GROWTH].sum;
+    /* While a queue drains, more requests begin than arrive. */
     if (rate.weight > 0 && aggregate_quantity(aggregate, METRIC_WAITING) >= 1)
-        rate.sum = fmax(rate.sum, signals[METRIC_REQUESTS].sum + signals[QUANTITY_HELD_GROWTH].sum);
+        rate.sum = fmax(growth < 0 ? 0 : rate.sum, signals[METRIC_REQUESTS].sum + growth);
     return rate;
 }
 

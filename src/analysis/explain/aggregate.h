@@ -97,7 +97,7 @@ struct mean batch_size(const struct aggregate *aggregate, const struct explain_m
 /* Of the fullest KV cache. */
 struct mean cache_use(const struct aggregate *aggregate, const struct explain_measure *measure);
 
-/* Requests a second, counted at their first token or else at their end. */
+/* Requests a second, counted at their prefill or first token, or else at their end. */
 struct mean request_rate(const struct aggregate *aggregate, const struct explain_measure *measure);
 
 /* The same, but while requests wait, also those that only join the queue. */

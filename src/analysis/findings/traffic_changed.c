@@ -285,6 +285,18 @@ static void report(struct explain_context *context, const struct aspect *aspect,
     finding_close(context, finding, change);
 }
 
+/* SGLang's /metrics counts a prompt's tokens at the request's end, so a burst alone moves the
+ * tokens for each first token. Only longer prompts also raise the tokens for each request that
+ * ended. */
+static bool more_tokens_by_end(const struct change *change)
+{
+    struct explain_measure tokens = {.of = quantity_level, .which = METRIC_PROMPT_TOKENS};
+    struct explain_measure ends = {.of = quantity_level, .which = METRIC_REQUESTS};
+    return change->after.signals[METRIC_PREFILLS].weight > 0 ||
+           !(change_after(change, tokens) / change_after(change, ends) <
+             MORE_WORK * change_before(change, tokens) / change_before(change, ends));
+}
+
 static bool is_large(const struct aspect *aspect, const struct change *change, double least_ratio)
 {
     double before = change_before(change, aspect->measure);
@@ -294,7 +306,8 @@ static bool is_large(const struct aspect *aspect, const struct change *change, d
     return change->changed && before > 0 &&
            (requests >= LEAST_REQUESTS_BEFORE || !counts_requests) &&
            change_after(change, aspect->measure) >= least_ratio * before &&
-           change_growth(change, aspect->measure) >= aspect->test.least_growth;
+           change_growth(change, aspect->measure) >= aspect->test.least_growth &&
+           (aspect != aspects || more_tokens_by_end(change));
 }
 
 static void find_changes(struct explain_context *context, const struct subject *subject,

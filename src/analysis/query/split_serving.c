@@ -43,9 +43,10 @@ bool split_passes_requests_on(const struct scope *scope, size_t recording)
 
 bool split_counts_twice(enum metric metric)
 {
-    return metric == METRIC_REQUESTS || metric == METRIC_PROMPT_TOKENS ||
-           metric == METRIC_GENERATED_TOKENS || metric == METRIC_FIRST_TOKEN ||
-           metric == METRIC_END_TO_END || metric == METRIC_TOKEN_LATENCY;
+    return metric == METRIC_REQUESTS || metric == METRIC_PREFILLS ||
+           metric == METRIC_PROMPT_TOKENS || metric == METRIC_GENERATED_TOKENS ||
+           metric == METRIC_FIRST_TOKEN || metric == METRIC_END_TO_END ||
+           metric == METRIC_TOKEN_LATENCY;
 }
 
 bool split_select_answering(const struct scope *scope, struct selection *out)

@@ -73,6 +73,7 @@ void tap_collector_read(struct tap_collector *collector, struct tap_reader *read
             take_gaps(series, &record.gaps);
             break;
         case TAP_PREFILL:
+            engine_series_count(series, METRIC_PREFILLS, 1);
             engine_series_observe(series, METRIC_FIRST_TOKEN,
                                   tap_duration_ns(record.prefill.first_token), 1);
             request_join_add_prefill(&collector->join, &record.prefill, time_ns);

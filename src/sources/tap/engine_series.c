@@ -13,9 +13,9 @@ enum { SCHEDULERS_MAX = 256 };
 static const int bound_digits[] = {100, 150, 200, 250, 300, 400, 500, 750};
 enum { DECADES = 6, BOUNDS = DECADES * COUNT_OF(bound_digits) + 1 };
 
-static const enum metric counters[] = {METRIC_PROMPT_TOKENS, METRIC_GENERATED_TOKENS,
-                                       METRIC_PREEMPTIONS,   METRIC_CACHE_HITS,
-                                       METRIC_CACHE_QUERIES, METRIC_REQUESTS};
+static const enum metric counters[] = {
+    METRIC_PROMPT_TOKENS, METRIC_GENERATED_TOKENS, METRIC_PREEMPTIONS, METRIC_CACHE_HITS,
+    METRIC_CACHE_QUERIES, METRIC_PREFILLS,         METRIC_REQUESTS};
 static const enum metric histograms[] = {METRIC_FIRST_TOKEN, METRIC_TOKEN_LATENCY,
                                          METRIC_END_TO_END, METRIC_QUEUE_TIME};
 
