@@ -1,10 +1,14 @@
 """`explain`, the verdict and request breakdowns on recordings of real vLLM with incidents."""
 
 import pytest
-from harness import FORMAT_1, FORMAT_2, seconds, shared, unpack
+from harness import FORMAT_1, FORMAT_2, ROOT, seconds, shared, unpack
 
 START = 1798699000
-FIXTURES = {"fixture": FORMAT_1, "host-bound": FORMAT_2}
+FIXTURES = {
+    "fixture": FORMAT_1,
+    "host-bound": FORMAT_2,
+    "small-cache": ROOT / "tests/fixtures/vllm-small-cache.db.xz",
+}
 
 
 @pytest.fixture(scope="module")
@@ -65,12 +69,22 @@ NEIGHBOUR, STOPS, STARVED = (
         ("fixture", (), []),
         ("host-bound", (57800, 57822), []),
         ("host-bound", (57832, 57841), [(57824.8, "gc_pause"), (57828.6, "gpu_shared")]),
+        ("small-cache", (76096.3, 76114.3), [(76103.8, "traffic_changed")]),
     ],
 )
 def test_each_incident_is_one_cause_with_its_start(ask, name, window, expected):
     found = causes(ask("explain", name, window))
     assert [kind for _, kind in found] == [kind for _, kind in expected]
     assert [start for start, _ in found] == pytest.approx([start for start, _ in expected], abs=1)
+
+
+def test_a_cache_that_long_answers_fill_is_not_laid_to_attention(ask):
+    cache, queue, attention = ask("explain", "small-cache", (76117.3, 76138.9))["findings"]
+    assert cache["kind"] == "kv_pressure" and "caused_by" not in cache
+    assert seconds(cache["since"]) - START == pytest.approx(76128.4, abs=1)
+    assert (queue["kind"], queue["caused_by"]) == ("queueing", 0)
+    assert attention["category"] == "attention"
+    assert attention["time_lost_ns"] < cache["time_lost_ns"] / 5
 
 
 def test_power_capping_is_an_effect_of_long_prompts(ask):

@@ -86,6 +86,18 @@ double load_throughput_ratio(const struct change *change)
            (change_after(change, step_time) / change_before(change, step_time));
 }
 
+static double cache_use_per_request(const struct aggregate *aggregate)
+{
+    return aggregate_quantity(aggregate, METRIC_KV_USE) /
+           aggregate_quantity(aggregate, METRIC_RUNNING);
+}
+
+double load_context_ratio(const struct change *change)
+{
+    double ratio = cache_use_per_request(&change->after) / cache_use_per_request(&change->before);
+    return isinf(ratio) ? NAN : ratio;
+}
+
 bool load_slowed_without_gain(const struct change *change)
 {
     struct explain_measure step_time = {wall_per_step, 0, change->measure.forms};

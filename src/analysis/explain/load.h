@@ -17,6 +17,10 @@ bool load_alike_before(const struct explain_context *context, const struct chang
  * larger too, but leave this as it was. NaN if it is not known. */
 double load_throughput_ratio(const struct change *change);
 
+/* How many times as much of the KV cache each running request holds. NaN if it is not known. */
+double load_context_ratio(const struct change *change);
+#define LONGER_CONTEXTS 1.3
+
 /* Whether steps took much longer for seconds, and decoded little more. No burst of traffic does
  * that, so it is a change however often it comes. */
 bool load_slowed_without_gain(const struct change *change);

@@ -14,7 +14,6 @@
 #define MUCH_OF_STEP 0.3            /* growth that counts even where more load accounts for it */
 #define LEAST_COLLECTIVE_GROWTH 1.3 /* a collective holds every delay of any rank */
 #define LEAST_PREFILL_GROWTH 1.25   /* of all GPU time, at the same tokens */
-#define LONGER_CONTEXTS 1.3
 
 enum { KERNELS_NAMED = 3, LEAST_PREFILLS = 6 };
 
@@ -162,16 +161,10 @@ static void describe_ramp(const struct explain_context *context, struct finding 
                         format_duration((double)window_length(change->window)).text);
 }
 
-static double cache_use_per_request(const struct aggregate *aggregate)
-{
-    return aggregate_quantity(aggregate, METRIC_KV_USE) /
-           aggregate_quantity(aggregate, METRIC_RUNNING);
-}
-
 static void advise(struct finding *finding, const struct change *change)
 {
-    double ratio = cache_use_per_request(&change->after) / cache_use_per_request(&change->before);
-    if (finding->category != CATEGORY_ATTENTION || !(ratio >= LONGER_CONTEXTS) || isinf(ratio)) {
+    double ratio = load_context_ratio(change);
+    if (finding->category != CATEGORY_ATTENTION || !(ratio >= LONGER_CONTEXTS)) {
         finding_action(finding, "%s", advice_for(finding->category));
         return;
     }

@@ -1,5 +1,6 @@
 /* The KV cache was too small for the load: requests were preempted, or waited while it was full. A
  * full cache that holds nobody up is only well used. Data-parallel engines each have their own. */
+#include "analysis/explain/load.h"
 #include "analysis/findings/findings.h"
 
 #define FULL 0.9
@@ -83,6 +84,21 @@ static void describe_imbalance(struct finding *finding, const struct caches *cac
                    "or by prefix alone.");
 }
 
+/* Slower steps keep each request longer, and so fill the cache in proportion. Longer contexts fill
+ * it too, and they slow attention on the side. */
+static void rule_out_slower_steps(struct finding *finding, const struct change *change)
+{
+    struct explain_measure step_time = {wall_per_step, 0, ALL_FORMS};
+    double slower = change_after(change, step_time) / change_before(change, step_time);
+    double fuller = fullest_use(&change->after) / fullest_use(&change->before);
+    if (!(load_context_ratio(change) >= LONGER_CONTEXTS && slower < sqrt(fuller)))
+        return;
+    finding->not_from = OF(GPU_SHARED) | OF(THROTTLED) | OF(CPU_THROTTLED) | OF(LEFT_GRAPH_PATH) |
+                        OF(STRAGGLER) | OF(HOST_BOUND) | OF(CATEGORY_GREW);
+    finding_ruled_out(finding, "slower steps: they take %s times as long, for %s times the use",
+                      format_number(slower).text, format_number(fuller).text);
+}
+
 static void report(struct explain_context *context, struct change *change)
 {
     struct caches caches = read_caches(context, change->subject, change->window);
@@ -100,6 +116,7 @@ static void report(struct explain_context *context, struct change *change)
                             "requests at once. Preempted requests are computed again.");
     if (caches.count > caches.full && caches.highest - caches.highest_with_room > 1 - FULL)
         describe_imbalance(finding, &caches);
+    rule_out_slower_steps(finding, change);
     finding_close(context, finding, change);
 }
 

@@ -21,6 +21,10 @@ static void report(struct explain_context *context, struct change *change)
     double running = fmax(aggregate_quantity(&change->after, METRIC_RUNNING), 0);
     /* The part of the time that the average request spent in the queue. */
     finding->lost_ns = (double)window_length(change->window) * waiting / (waiting + running);
+    const struct finding *full_cache =
+        finding_during(context, OF(KV_PRESSURE), change->subject, change->window);
+    if (full_cache)
+        finding->not_from = full_cache->not_from;
     finding_summary(finding, "requests queue up: %s wait on average while %s run",
                     format_number(waiting).text, format_number(running).text);
     finding_action(finding,

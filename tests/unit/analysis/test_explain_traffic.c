@@ -87,6 +87,31 @@ TEST(the_larger_batch_behind_a_slow_host_is_its_effect)
     assert_non_null(strstr(found[1].action, "more requests"));
 }
 
+CAUSES(bursts)
+{
+    double turn = fmod(t, 7.3);
+    now->rate = t < 8 ? 8 : turn < 3.3 ? 16 : 1;
+}
+
+/* SGLang counts a request's prompt and its first token at different ends of its life. */
+TEST(requests_that_end_later_than_they_begin_are_no_longer_prompts)
+{
+    const int shapes[] = {PREFILL_FIRST, PREFILL_FIRST_SCRAPED};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        expect((struct busy_server){.seconds = 150, .script = bursts, .shape = shapes[i]}, "");
+        for (int second = 128; second < 136; second++) {
+            char from[16];
+            snprintf(from, sizeof(from), "+%ds", second);
+            outcome_ask(&outcome, from, NULL);
+            assert_string_equal(causes(), "");
+        }
+    }
+    for (uint64_t seed = 1; seed <= 6; seed++)
+        expect_at_20(
+            (struct busy_server){.script = slow_host, .shape = PREFILL_FIRST, .seed = seed},
+            "host_bound");
+}
+
 CAUSES(crowded_cpu)
 {
     now->run_queue_delay = during(t) ? 0.95 : 0;
@@ -140,6 +165,20 @@ TEST(traffic_changes_in_several_ways)
     assert_true(finding_shows(
         expect((struct busy_server){.script = long_answers, .cache_tokens = 12000}, "kv_pressure"),
         "preempt"));
+}
+
+CAUSES(slow_attention)
+{
+    now->attention = during(t) ? 80 : 1;
+}
+
+TEST(slower_steps_are_blamed_for_a_full_cache_only_if_they_account_for_it)
+{
+    struct busy_server server = {.script = long_answers, .cache_tokens = 12000};
+    assert_true(finding_rules_out(expect(server, "kv_pressure"), "slower steps"));
+    server.script = slow_attention;
+    expect_at_20(server, "category_grew");
+    assert_string_equal(outcome_kinds(&outcome), "category_grew kv_pressure queueing");
 }
 
 CAUSES(long_answers_after_a_flood_of_short_prompts)
@@ -201,7 +240,7 @@ CAUSES(flood_beyond_capacity)
 
 TEST(a_flood_is_measured_by_what_arrives_and_not_by_what_is_served)
 {
-    for (int shape = TAPPED; shape <= SCRAPED; shape++) {
+    for (int shape = TAPPED; shape <= PREFILL_FIRST; shape++) {
         const struct finding *found = expect_at_20(
             (struct busy_server){
                 .script = flood_beyond_capacity, .shape = shape, .cache_tokens = 8000, .seed = 1},
@@ -287,9 +326,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_requests_the_steps_tell_a_stall_from_idleness),
         cmocka_unit_test(the_larger_batch_behind_a_slow_host_is_its_effect),
+        cmocka_unit_test(requests_that_end_later_than_they_begin_are_no_longer_prompts),
         cmocka_unit_test(the_last_seconds_of_an_incident_forbid_an_all_clear),
         cmocka_unit_test(a_crowded_cpu_is_the_cause_of_long_pauses),
         cmocka_unit_test(traffic_changes_in_several_ways),
+        cmocka_unit_test(slower_steps_are_blamed_for_a_full_cache_only_if_they_account_for_it),
         cmocka_unit_test(a_cache_that_preempts_is_not_ruled_out),
         cmocka_unit_test(an_earlier_incident_is_not_the_measure_of_a_later_one),
         cmocka_unit_test(a_flood_is_measured_by_what_arrives_and_not_by_what_is_served),
