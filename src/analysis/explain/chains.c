@@ -30,7 +30,8 @@ static bool explains(const struct finding *cause, const struct finding *effect, 
                       (cause->kind == FINDING_FRONT_END_SLOW && !cause->pause_count &&
                        effect->window.from_ns < cause->window.to_ns - near_ns);
     bool starts_at_once = of_clients && !cause->gradual && !finding_type(effect->kind)->builds_up &&
-                          !effect->follows_batch;
+                          !effect->follows_batch &&
+                          !(cause->longer_contexts && effect->longer_contexts);
     int64_t latest_ns =
         starts_at_once ? cause->window.from_ns + 2 * near_ns : cause->window.to_ns + near_ns;
     int64_t doubt_ns = cause->gradual || effect->gradual ? window_length(cause->window) / 4 : 0;

@@ -46,6 +46,7 @@ struct finding {
     bool may_be_idle;       /* a stall that rests on a gauge which may be stale */
     uint64_t not_from;      /* kinds that can cause its kind, but not this one */
     bool follows_batch;     /* a larger batch would do this, so all that slows requests can */
+    bool longer_contexts;   /* it brings them or follows from them, as requests turn over */
     double lost_ns;         /* wall time, at least that of its effects; NaN if unknown */
 
     /* Where it was measured. These last as long as the snapshot. */

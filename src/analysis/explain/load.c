@@ -50,6 +50,42 @@ struct episodes find_decode_rises(struct explain_context *context, const struct 
     return find_rises(context, subject, measure, test);
 }
 
+static struct mean gpu_per_request(const struct aggregate *aggregate,
+                                   const struct explain_measure *measure)
+{
+    struct mean time = gpu_per_step(aggregate, measure);
+    double size = measure_value(&batch, aggregate);
+    return size > 0 ? (struct mean){time.sum / size, time.weight} : (struct mean){0};
+}
+
+void load_date_by_request(struct explain_context *context, struct change *change)
+{
+    struct explain_measure measure = change->measure;
+    measure.of = gpu_per_request;
+    struct rise_test test = {LONGER_CONTEXTS, 0, LEAST_ALIKE_STEPS, .repeats = NEVER_USUAL};
+    struct episodes rises = find_rises(context, change->subject, measure, test);
+    for (struct change rise; episodes_next(context, &rises, &rise);) {
+        struct window swell = {change->window.from_ns, rise.window.from_ns};
+        if (window_length(swell) < NS_PER_S ||
+            2 * window_overlap(rise.window, change->window) < window_length(rise.window))
+            continue;
+        struct change later = change_over(context, change->subject,
+                                          (struct window){swell.to_ns, change->window.to_ns});
+        struct aggregate early = history_sum(&context->now.history, change->subject, swell);
+        double early_ns = measure_value(&change->measure, &early);
+        bool batch_accounts =
+            measure_value(&measure, &early) <= SAME_BATCH * change_before(change, measure);
+        if (!batch_accounts || !(change_after(&later, change->measure) >= MUCH_SLOWER * early_ns))
+            continue;
+        later.measure = change->measure;
+        later.threshold = MUCH_SLOWER * early_ns;
+        later.gradual = rise.gradual;
+        later.ongoing = change->ongoing;
+        *change = later;
+        return;
+    }
+}
+
 bool load_alike_before(const struct explain_context *context, const struct change *change,
                        struct aggregate *out)
 {

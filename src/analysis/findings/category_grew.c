@@ -168,6 +168,7 @@ static void advise(struct finding *finding, const struct change *change)
         finding_action(finding, "%s", advice_for(finding->category));
         return;
     }
+    finding->longer_contexts = true;
     finding_remark(finding, "kv_use",
                    "contexts grew: each running request holds %s times as much of the KV cache",
                    format_number(ratio).text);
@@ -302,6 +303,8 @@ static void find_in_decodes(struct explain_context *context, const struct subjec
 {
     struct episodes rises = find_decode_rises(context, subject, category, test);
     for (struct change change; episodes_next(context, &rises, &change);) {
+        if (category == CATEGORY_ATTENTION)
+            load_date_by_request(context, &change);
         bool apart = category == CATEGORY_COMMUNICATION || outgrows_the_rest(&change);
         if (costs_time(context, &change) && !rests_on_one_sample(context, change) &&
             (test.repeats != NEVER_USUAL ||

@@ -259,6 +259,8 @@ static void report(struct explain_context *context, const struct aspect *aspect,
                     format_number(evidence.before).text, format_number(evidence.after).text);
     finding_evidence(finding, evidence, "%s is %s times what it was", aspect->words,
                      format_number(evidence.after / evidence.before).text);
+    finding->longer_contexts =
+        aspect->measure.of == prompt_length || aspect->measure.of == output_length;
     enum step_form decode = aggregate_decode_form(&change->before);
     struct evidence prefills = {"prefill_share", "ratio", prefill_share(&change->before, decode),
                                 prefill_share(&change->after, decode), ""};

@@ -167,6 +167,35 @@ TEST(traffic_changes_in_several_ways)
         "preempt"));
 }
 
+static bool amid_long_answers(double t, struct causes *now)
+{
+    now->rate = 4;
+    now->output = 800;
+    return t >= 38.96 && t < 46.96;
+}
+
+CAUSES(histories_amid_long_answers)
+{
+    now->history = amid_long_answers(t, now) ? 6000 : 0;
+}
+
+CAUSES(longer_prompts_amid_long_answers)
+{
+    now->prompt *= amid_long_answers(t, now) ? 6 : 1;
+}
+
+/* The first seed has a swell of the batch before the incident. In the second, attention grows five
+ * seconds after the prompts do. */
+TEST(long_answers_blur_neither_the_start_nor_the_cause)
+{
+    struct busy_server server = {.seconds = 50, .script = histories_amid_long_answers, .seed = 8};
+    assert_float_equal(finding_since(expect(server, "category_grew")), 39, 2);
+    server.script = longer_prompts_amid_long_answers;
+    server.seed = 38;
+    expect(server, "traffic_changed");
+    assert_string_equal(outcome_kinds(&outcome), "traffic_changed category_grew");
+}
+
 CAUSES(slow_attention)
 {
     now->attention = during(t) ? 80 : 1;
@@ -330,6 +359,7 @@ int main(void)
         cmocka_unit_test(the_last_seconds_of_an_incident_forbid_an_all_clear),
         cmocka_unit_test(a_crowded_cpu_is_the_cause_of_long_pauses),
         cmocka_unit_test(traffic_changes_in_several_ways),
+        cmocka_unit_test(long_answers_blur_neither_the_start_nor_the_cause),
         cmocka_unit_test(slower_steps_are_blamed_for_a_full_cache_only_if_they_account_for_it),
         cmocka_unit_test(a_cache_that_preempts_is_not_ruled_out),
         cmocka_unit_test(an_earlier_incident_is_not_the_measure_of_a_later_one),
