@@ -10,6 +10,7 @@
 #define ONSET_NS (500 * NS_PER_MS)
 #define LEAST_SLOWED_NS (3 * NS_PER_S)
 #define LARGEST_ALIKE 1.6
+#define CHANCE_OF_CONTEXTS 3 /* 3.5 deviations, where lengths stray by 85% of their mean */
 
 enum {
     LEAST_ALIKE_STEPS = 20,
@@ -132,6 +133,23 @@ double load_context_ratio(const struct change *change)
 {
     double ratio = cache_use_per_request(&change->after) / cache_use_per_request(&change->before);
     return isinf(ratio) ? NAN : ratio;
+}
+
+static double requests_seen(const struct aggregate *aggregate)
+{
+    const struct mean *ended = &aggregate->signals[METRIC_REQUESTS];
+    return ended->weight > 0 ? ended->sum + aggregate_quantity(aggregate, METRIC_RUNNING) : NAN;
+}
+
+bool load_contexts_by_chance(const struct change *change)
+{
+    struct explain_measure use = {.of = cache_use};
+    double ratio = change_after(change, use) / change_before(change, use);
+    double spread = sqrt(1 / requests_seen(&change->before) + 1 / requests_seen(&change->after));
+    return !load_slowed_without_gain(change) &&
+           load_context_ratio(change) < 1 + CHANCE_OF_CONTEXTS * spread &&
+           change_after(change, change->measure) <=
+               SAME_BATCH * ratio * change_before(change, change->measure);
 }
 
 bool load_slowed_without_gain(const struct change *change)

@@ -25,6 +25,10 @@ double load_throughput_ratio(const struct change *change);
 double load_context_ratio(const struct change *change);
 #define LONGER_CONTEXTS 1.3
 
+/* Whether its measure only followed the tokens in the KV cache, those of each request grew within
+ * chance, and steps are not much slower. Among few and long requests, chance reaches far. */
+bool load_contexts_by_chance(const struct change *change);
+
 /* Whether steps took much longer for seconds, and decoded little more. No burst of traffic does
  * that, so it is a change however often it comes. */
 bool load_slowed_without_gain(const struct change *change);

@@ -61,8 +61,10 @@ static bool costs_time(const struct explain_context *context, const struct chang
            growth_ns = change_growth(change, change->measure);
     double after_ns = change_after(change, change->measure),
            at_load_ns = expected_ns(context, change);
-    bool beyond_load = after_ns >= LEAST_GROWTH * at_load_ns &&
-                       after_ns - at_load_ns >= LEAST_SHARE_OF_STEP * step_ns;
+    bool beyond_load =
+        after_ns >= LEAST_GROWTH * at_load_ns &&
+        after_ns - at_load_ns >= LEAST_SHARE_OF_STEP * step_ns &&
+        !(change->measure.which == CATEGORY_ATTENTION && load_contexts_by_chance(change));
     bool felt = growth_ns >= MUCH_OF_STEP * step_ns &&
                 window_length(change->window) >= 2 * LEAST_EPISODE_NS;
     return growth_ns >= LEAST_SHARE_OF_STEP * step_ns &&

@@ -196,6 +196,21 @@ TEST(long_answers_blur_neither_the_start_nor_the_cause)
     assert_string_equal(outcome_kinds(&outcome), "traffic_changed category_grew");
 }
 
+CAUSES(few_very_long_answers)
+{
+    now->rate = 1.5;
+    now->output = 1500;
+}
+
+/* In these seeds, the tokens in context drift far by chance. */
+TEST(contexts_that_grow_by_chance_are_no_change)
+{
+    struct busy_server server = {.seconds = 90, .script = few_very_long_answers, .seed = 1};
+    expect(server, "");
+    server.seed = 48;
+    expect(server, "");
+}
+
 CAUSES(slow_attention)
 {
     now->attention = during(t) ? 80 : 1;
@@ -360,6 +375,7 @@ int main(void)
         cmocka_unit_test(a_crowded_cpu_is_the_cause_of_long_pauses),
         cmocka_unit_test(traffic_changes_in_several_ways),
         cmocka_unit_test(long_answers_blur_neither_the_start_nor_the_cause),
+        cmocka_unit_test(contexts_that_grow_by_chance_are_no_change),
         cmocka_unit_test(slower_steps_are_blamed_for_a_full_cache_only_if_they_account_for_it),
         cmocka_unit_test(a_cache_that_preempts_is_not_ruled_out),
         cmocka_unit_test(an_earlier_incident_is_not_the_measure_of_a_later_one),
