@@ -121,7 +121,7 @@ def main() -> None:
     add("--healthy-seconds", type=float, default=60, help="of bursts, if time allows")
     add("--incident-seconds", type=float, default=8)
     add("--calm-seconds", type=float, default=10, help="of steady traffic before each")
-    add("--start-limit", type=float, default=150, metavar="S", help="for a server to answer")
+    add("--start-limit", type=float, default=240, metavar="S", help="for a server to answer")
     add("--seed", type=int, default=1, help="of the traffic")
     options = parser.parse_args()
     if not (options.summarize or options.serve or options.serve_ranks):
