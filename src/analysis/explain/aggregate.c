@@ -136,7 +136,6 @@ struct mean starved_in_step(const struct aggregate *aggregate,
     return (struct mean){steps > 0 ? fmax(idle_ns, 0) : 0, steps};
 }
 
-/* The counters know of a prompt at its first token, and its request only at its end. */
 /* SGLang's tap learns of a first token only at the request's end, with its generated tokens. */
 static struct mean first_token_rate(const struct aggregate *aggregate)
 {
@@ -155,6 +154,7 @@ static bool counts_prefills(const struct aggregate *aggregate)
     return seconds > 0 && seconds >= aggregate->signals[METRIC_PROMPT_TOKENS].weight;
 }
 
+/* The counters know of a prompt at its first token, and its request only at its end. */
 struct mean prompt_length(const struct aggregate *aggregate, const struct explain_measure *measure)
 {
     const struct mean *signals = aggregate->signals;

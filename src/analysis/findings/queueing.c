@@ -21,6 +21,7 @@ static void report(struct explain_context *context, struct change *change)
     double running = fmax(aggregate_quantity(&change->after, METRIC_RUNNING), 0);
     /* The part of the time that the average request spent in the queue. */
     finding->lost_ns = (double)window_length(change->window) * waiting / (waiting + running);
+    /* What did not fill the cache did not make the queue behind it. */
     const struct finding *full_cache =
         finding_during(context, OF(KV_PRESSURE), change->subject, change->window);
     if (full_cache)

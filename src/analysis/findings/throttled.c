@@ -118,7 +118,7 @@ static void report(struct explain_context *context, struct change *change)
         finding_summary(finding, "the GPU is slowed by %s",
                         reason ? reason->words : "its hardware");
     if (reason) {
-        double share = aggregate_quantity(&held, reason->metric);
+        double share = aggregate_quantity(&change->after, reason->metric);
         finding_evidence(finding, (struct evidence){"throttle_reason", "ratio", NAN, share, ""},
                          "the driver named %s in %s of its readings", reason->words,
                          format_percent(share).text);
