@@ -79,7 +79,8 @@ static double uniform(struct simulation *simulation)
 
 static int length(struct simulation *simulation, double median)
 {
-    double normal = sqrt(-2 * log(uniform(simulation))) * cos(2 * M_PI * uniform(simulation));
+    double radius = sqrt(-2 * log(uniform(simulation)));
+    double normal = radius * cos(2 * M_PI * uniform(simulation));
     return (int)fmin(fmax(median * exp(0.6 * normal), 8), 4 * median);
 }
 
@@ -120,6 +121,13 @@ static void add_job(struct simulation *simulation, double second, int prompt, in
                                                              .computed = cached};
 }
 
+/* One draw after the other, so that a seed gives the same traffic under every compiler. */
+static void add_usual_job(struct simulation *simulation, double second, const struct causes *causes)
+{
+    int prompt = length(simulation, causes->prompt);
+    add_job(simulation, second, prompt, length(simulation, causes->output));
+}
+
 /* Arrivals are thinned from a higher rate, so that a new rate holds at once. */
 static void arrive(struct simulation *simulation)
 {
@@ -135,8 +143,7 @@ static void arrive(struct simulation *simulation)
             add_job(simulation, second, (int)test_random_between(&simulation->seed, 8000, 14000),
                     8);
         else if (clients ? simulation->count < clients : draw < causes.long_prompts + causes.rate)
-            add_job(simulation, second, length(simulation, causes.prompt),
-                    length(simulation, causes.output));
+            add_usual_job(simulation, second, &causes);
     }
 }
 

@@ -158,13 +158,26 @@ TEST(traffic_changes_in_several_ways)
                             "traffic_changed")
                    ->summary,
                "prompt tokens a second"));
-    expect_at_20((struct busy_server){.script = few_long_prompts}, "traffic_changed");
     assert_non_null(
         strstr(expect((struct busy_server){.script = long_answers}, "traffic_changed")->summary,
                "output length"));
     assert_true(finding_shows(
         expect((struct busy_server){.script = long_answers, .cache_tokens = 12000}, "kv_pressure"),
         "preempt"));
+}
+
+/* The fewest that count. One of them can drown in a second with many usual prompts. */
+TEST(three_long_prompts_are_mostly_found)
+{
+    struct busy_server server = {.seconds = 32, .script = few_long_prompts};
+    int found = 0;
+    for (server.seed = 0; server.seed < 10; server.seed++) {
+        outcome_free(&outcome);
+        busy_server_explain(&server, &outcome);
+        found += strcmp(causes(), "traffic_changed") == 0 &&
+                 fabs(finding_since(outcome.explanation.findings.items) - 20) <= 2;
+    }
+    assert_in_range(found, 8, 10);
 }
 
 static bool amid_long_answers(double t, struct causes *now)
@@ -184,14 +197,14 @@ CAUSES(longer_prompts_amid_long_answers)
     now->prompt *= amid_long_answers(t, now) ? 6 : 1;
 }
 
-/* The first seed has a swell of the batch before the incident. In the second, attention grows five
+/* The first seed has a swell of the batch before the incident. In the second, attention grows seven
  * seconds after the prompts do. */
 TEST(long_answers_blur_neither_the_start_nor_the_cause)
 {
-    struct busy_server server = {.seconds = 50, .script = histories_amid_long_answers, .seed = 8};
+    struct busy_server server = {.seconds = 50, .script = histories_amid_long_answers, .seed = 1};
     assert_float_equal(finding_since(expect(server, "category_grew")), 39, 2);
     server.script = longer_prompts_amid_long_answers;
-    server.seed = 38;
+    server.seed = 11;
     expect(server, "traffic_changed");
     assert_string_equal(outcome_kinds(&outcome), "traffic_changed category_grew");
 }
@@ -205,9 +218,9 @@ CAUSES(few_very_long_answers)
 /* In these seeds, the tokens in context drift far by chance. */
 TEST(contexts_that_grow_by_chance_are_no_change)
 {
-    struct busy_server server = {.seconds = 90, .script = few_very_long_answers, .seed = 1};
+    struct busy_server server = {.seconds = 90, .script = few_very_long_answers, .seed = 31};
     expect(server, "");
-    server.seed = 48;
+    server.seed = 60;
     expect(server, "");
 }
 
@@ -374,6 +387,7 @@ int main(void)
         cmocka_unit_test(the_last_seconds_of_an_incident_forbid_an_all_clear),
         cmocka_unit_test(a_crowded_cpu_is_the_cause_of_long_pauses),
         cmocka_unit_test(traffic_changes_in_several_ways),
+        cmocka_unit_test(three_long_prompts_are_mostly_found),
         cmocka_unit_test(long_answers_blur_neither_the_start_nor_the_cause),
         cmocka_unit_test(contexts_that_grow_by_chance_are_no_change),
         cmocka_unit_test(slower_steps_are_blamed_for_a_full_cache_only_if_they_account_for_it),
