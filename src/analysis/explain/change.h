@@ -97,3 +97,8 @@ static inline double change_growth(const struct change *change, struct explain_m
 {
     return change_after(change, measure) - change_before(change, measure);
 }
+
+static inline double change_ratio(const struct change *change, struct explain_measure measure)
+{
+    return change_after(change, measure) / change_before(change, measure);
+}

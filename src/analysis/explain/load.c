@@ -119,8 +119,7 @@ bool load_alike_before(const struct explain_context *context, const struct chang
 double load_throughput_ratio(const struct change *change)
 {
     static const struct explain_measure step_time = {.of = wall_per_step, .forms = ALL_FORMS};
-    return change_after(change, batch) / change_before(change, batch) /
-           (change_after(change, step_time) / change_before(change, step_time));
+    return change_ratio(change, batch) / change_ratio(change, step_time);
 }
 
 static double cache_use_per_request(const struct aggregate *aggregate)
@@ -144,7 +143,7 @@ static double requests_seen(const struct aggregate *aggregate)
 bool load_contexts_by_chance(const struct change *change)
 {
     struct explain_measure use = {.of = cache_use};
-    double ratio = change_after(change, use) / change_before(change, use);
+    double ratio = change_ratio(change, use);
     double spread = sqrt(1 / requests_seen(&change->before) + 1 / requests_seen(&change->after));
     return !load_slowed_without_gain(change) &&
            load_context_ratio(change) < 1 + CHANCE_OF_CONTEXTS * spread &&
@@ -168,7 +167,7 @@ bool load_slowed_at_once(struct explain_context *context, const struct change *c
     change_refine(context, &onset);
     onset.window.to_ns = onset.window.from_ns + ONSET_NS;
     onset.after = explain_sum(context, change->subject, onset.window, READ_ALL);
-    double load = fmax(change_after(&onset, batch) / change_before(&onset, batch), 1);
+    double load = fmax(change_ratio(&onset, batch), 1);
     return change_after(&onset, onset.measure) >=
            SAME_BATCH * load * change_before(&onset, onset.measure);
 }

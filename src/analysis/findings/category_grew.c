@@ -183,7 +183,7 @@ static void advise(struct finding *finding, const struct change *change)
 static bool follows_batch(const struct change *change)
 {
     static const struct explain_measure batch = {.of = batch_size};
-    double ratio = change_after(change, batch) / change_before(change, batch);
+    double ratio = change_ratio(change, batch);
     return ratio >= LONGER_CONTEXTS &&
            change_after(change, change->measure) <=
                LONGER_CONTEXTS * ratio * change_before(change, change->measure);

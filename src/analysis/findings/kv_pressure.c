@@ -89,8 +89,8 @@ static void describe_imbalance(struct finding *finding, const struct caches *cac
 static void rule_out_slower_steps(struct finding *finding, const struct change *change)
 {
     struct explain_measure step_time = {wall_per_step, 0, ALL_FORMS};
-    double slower = change_after(change, step_time) / change_before(change, step_time);
-    double fuller = fullest_use(&change->after) / fullest_use(&change->before);
+    double slower = change_ratio(change, step_time);
+    double fuller = change_ratio(change, (struct explain_measure){.of = cache_use});
     if (!(load_context_ratio(change) >= LONGER_CONTEXTS && slower < sqrt(fuller)))
         return;
     finding->not_from = OF(GPU_SHARED) | OF(THROTTLED) | OF(CPU_THROTTLED) | OF(LEFT_GRAPH_PATH) |

@@ -94,8 +94,7 @@ static bool more_arrive(struct explain_context *context, const struct change *ch
 static bool arrivals_fill_batch(struct explain_context *context, const struct change *change)
 {
     struct explain_measure batch = {.of = batch_size};
-    double needed =
-        fmin(sqrt(change_after(change, batch) / change_before(change, batch)), MUCH_MORE);
+    double needed = fmin(sqrt(change_ratio(change, batch)), MUCH_MORE);
     return more_arrive(context, change) &&
            !(change_after(change, rate) < needed * change_before(change, rate));
 }
