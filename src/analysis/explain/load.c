@@ -59,12 +59,18 @@ static struct mean gpu_per_request(const struct aggregate *aggregate,
     return size > 0 ? (struct mean){time.sum / size, time.weight} : (struct mean){0};
 }
 
-void load_date_by_request(struct explain_context *context, struct change *change)
+struct episodes find_rises_by_request(struct explain_context *context,
+                                      const struct episodes *by_step)
 {
-    struct explain_measure measure = change->measure;
+    struct explain_measure measure = by_step->measure;
     measure.of = gpu_per_request;
     struct rise_test test = {LONGER_CONTEXTS, 0, LEAST_ALIKE_STEPS, .repeats = NEVER_USUAL};
-    struct episodes rises = find_rises(context, change->subject, measure, test);
+    return find_rises(context, by_step->subject, measure, test);
+}
+
+void load_date_by_request(struct explain_context *context, struct episodes rises,
+                          struct change *change)
+{
     for (struct change rise; episodes_next(context, &rises, &rise);) {
         struct window swell = {change->window.from_ns, rise.window.from_ns};
         if (window_length(swell) < NS_PER_S ||
@@ -74,8 +80,8 @@ void load_date_by_request(struct explain_context *context, struct change *change
                                           (struct window){swell.to_ns, change->window.to_ns});
         struct aggregate early = history_sum(&context->now.history, change->subject, swell);
         double early_ns = measure_value(&change->measure, &early);
-        bool batch_accounts =
-            measure_value(&measure, &early) <= SAME_BATCH * change_before(change, measure);
+        bool batch_accounts = measure_value(&rises.measure, &early) <=
+                              SAME_BATCH * change_before(change, rises.measure);
         if (!batch_accounts || !(change_after(&later, change->measure) >= MUCH_SLOWER * early_ns))
             continue;
         later.measure = change->measure;

@@ -8,9 +8,14 @@
 struct episodes find_decode_rises(struct explain_context *context, const struct subject *subject,
                                   int category, struct rise_test test);
 
+/* The rises of the same time, divided by the batch. */
+struct episodes find_rises_by_request(struct explain_context *context,
+                                      const struct episodes *by_step);
+
 /* Where answers are long, the batch swells and shrinks over many seconds, and a rise that follows a
- * swell merges with it. This moves the start to where the time for each request rose. */
-void load_date_by_request(struct explain_context *context, struct change *change);
+ * swell merges with it. This moves the start to that of one of the rises by request. */
+void load_date_by_request(struct explain_context *context, struct episodes rises,
+                          struct change *change);
 
 /* Calm earlier time with at least about the change's batch: all of `before`, if the batch did not
  * grow or is not known. False if the engine had no such batch before. */

@@ -304,9 +304,11 @@ static void find_in_decodes(struct explain_context *context, const struct subjec
                             enum category category, struct rise_test test)
 {
     struct episodes rises = find_decode_rises(context, subject, category, test);
+    struct episodes by_request = {0};
+    if (category == CATEGORY_ATTENTION && rises.count)
+        by_request = find_rises_by_request(context, &rises);
     for (struct change change; episodes_next(context, &rises, &change);) {
-        if (category == CATEGORY_ATTENTION)
-            load_date_by_request(context, &change);
+        load_date_by_request(context, by_request, &change);
         bool apart = category == CATEGORY_COMMUNICATION || outgrows_the_rest(&change);
         if (costs_time(context, &change) && !rests_on_one_sample(context, change) &&
             (test.repeats != NEVER_USUAL ||
