@@ -31,7 +31,9 @@ bool procfs_status(pid_t pid, struct process_status *out)
     bool found = procfs_read(pid, "stat", &text);
     const char *open = found ? strchr(buffer_text(&text), '(') : NULL;
     const char *close = open ? strrchr(open, ')') : NULL;
-    found = close && sscanf(close, ") %c %d", &out->state, &out->parent) == 2;
+    found = close &&
+            sscanf(close, ") %c %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %d",
+                   &out->state, &out->parent, &out->threads) == 3;
     if (found) {
         snprintf(out->name, sizeof(out->name), "%.*s", (int)(close - open - 1), open + 1);
         out->wait_status = atoi(strrchr(close, ' '));

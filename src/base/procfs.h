@@ -11,6 +11,7 @@ struct process_status {
     char name[16];
     char state; /* 'T' when stopped, 'Z' when it has ended */
     pid_t parent;
+    int threads;     /* the first may have ended before the others, and still counts */
     int wait_status; /* once it has ended */
 };
 

@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import termios
+from pathlib import Path
 
 import pytest
 from running import (
@@ -18,6 +19,7 @@ from running import (
     WITNESS,
     events,
     helper,
+    proc,
     started,
     state,
     wait_for,
@@ -161,12 +163,33 @@ def ready(path):
 READY = "import os, sys; os.write(2, b'NCCL error\\nready\\n'); said = sys.stdin.read()\n"
 
 
-def test_errors_that_another_program_appends_to_the_log_do_not_count(warpwatch, tmp_path):
-    with (tmp_path / "log").open("a", buffering=1) as other:
-        text = "Traceback (most recent call last):\nKeyError: 1\nCUDA out of memory\n"
-        found = errors_in_shared_log(
-            warpwatch, tmp_path / "log", READY, lambda _: other.write(text)
-        )
+def has_read_all(pid, path):
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        if os.path.realpath(link) == str(path):
+            _, offset, _, flags, *_ = proc(pid, f"fdinfo/{link.name}").split()
+            if int(flags, 8) & os.O_ACCMODE == os.O_RDONLY:
+                return int(offset) == path.stat().st_size
+    return False
+
+
+UNREAPED_CHILD = """import os
+os.waitid(os.P_PID, os.fork() or os._exit(0), os.WEXITED | os.WNOWAIT)
+"""
+
+
+@pytest.mark.parametrize("before", ["", UNREAPED_CHILD], ids=["alone", "unreaped child"])
+def test_errors_that_another_program_appends_to_the_log_do_not_count(warpwatch, tmp_path, before):
+    path = tmp_path / "log"
+
+    def append(run):
+        """The recorder reads the last line only when it has judged those before."""
+        recorder = helper(run.pid, RECORDER)
+        for text in ("Traceback (most recent call last):\nKeyError: 1\nCUDA out of memory", "done"):
+            print(text, file=other, flush=True)
+            wait_for(lambda: has_read_all(recorder, path))
+
+    with path.open("a") as other:
+        found = errors_in_shared_log(warpwatch, path, before + READY, append)
     assert found == [("collective_error", 1)]
 
 

@@ -164,6 +164,13 @@ static bool add_children(pid_t pid, pid_t pids[PROCESSES_MAX], size_t *count)
     return listed && *count < PROCESSES_MAX;
 }
 
+/* It has closed all that it had, and may wait for its parent for good. */
+static bool is_zombie(pid_t pid)
+{
+    struct process_status status;
+    return procfs_status(pid, &status) && status.state == 'Z' && status.threads == 1;
+}
+
 static off_t reach_of_command(const struct shared_log *log)
 {
     /* A write shows in the file before it moves the offset. lseek() waits for one that is under
@@ -172,6 +179,8 @@ static off_t reach_of_command(const struct shared_log *log)
     pid_t pids[PROCESSES_MAX] = {log->root};
     off_t reach = 0;
     for (size_t i = 0, count = 1; i < count && reach != ANYWHERE; i++) {
+        if (i > 0 && is_zombie(pids[i]))
+            continue;
         reach = max_i64(reach, reach_of_process(log, pids[i]));
         if (!add_children(pids[i], pids, &count))
             reach = ANYWHERE;
