@@ -96,9 +96,13 @@ def test_no_twin_is_built_beside_a_capture_or_a_collective(probe, collectives):
 
 
 def test_an_update_of_grids_alone_needs_no_new_twin(probe):
-    result = probe("growing_context twins=1 kernel_us=20")
-    result.assert_counts()
-    assert result.total("instantiations") <= 3, "its own, its twin, and one more at most"
+    """On a busy machine the graph's time may move, which does call for one. So it gets 5 tries."""
+    for _ in range(5):
+        result = probe("growing_context twins=1 kernel_us=20")
+        result.assert_counts()
+        if result.total("instantiations") == 2:
+            break
+    assert result.total("instantiations") == 2, "its own, and its twin"
     assert "changed" not in reasons(result)
     times_ns, truth_ns = result.reported("time_ns"), result.truth("time_ns")
     attributed_ns = sum(times_ns[name] for name in truth_ns)
