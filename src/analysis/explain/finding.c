@@ -268,3 +268,14 @@ const struct finding *finding_during(const struct explain_context *context, uint
     }
     return NULL;
 }
+
+bool finding_has_pause(const struct explain_context *context, uint64_t kinds,
+                       const struct subject *subject, struct window pause)
+{
+    const struct finding *found = finding_during(context, kinds, subject, pause);
+    for (size_t i = 0; found && i < found->pause_count; i++) {
+        if (window_overlap(found->pauses[i], pause) > 0)
+            return true;
+    }
+    return found && found->pause_count == PAUSES_MAX;
+}

@@ -36,6 +36,10 @@ void finding_list_pauses(struct finding *finding, const struct pause_group *grou
 const struct finding *finding_during(const struct explain_context *context, uint64_t kinds,
                                      const struct subject *subject, struct window window);
 
+/* Whether that finding lists this pause, or has more than it can list. */
+bool finding_has_pause(const struct explain_context *context, uint64_t kinds,
+                       const struct subject *subject, struct window pause);
+
 /* "rank 3 on node-7", "GPU 1" or "recording 01ab": as little as tells the subject from the rest. */
 struct formatted subject_name(const struct explain_context *context, const struct subject *subject);
 

@@ -37,6 +37,14 @@ static bool has_plain_twin(const struct pauses *pauses, const struct pause *paus
     return false;
 }
 
+/* Requests pile up in any pause, and the larger batch that follows may need a new kernel. */
+static bool has_another_cause(const struct explain_context *context, const struct subject *subject,
+                              const struct pause *pause)
+{
+    return 2 * pause->demand.stopped_ns > window_length(pause->window) ||
+           finding_has_pause(context, OF(GC_PAUSE), subject, pause->window);
+}
+
 static void report(struct explain_context *context, const struct subject *subject,
                    const struct pauses *pauses, const struct pause_group *group)
 {
@@ -75,7 +83,8 @@ static void find(struct explain_context *context, const struct subject *subject)
     for (size_t i = 0; i < pauses->count; i++) {
         const struct pause *pause = &pauses->items[i];
         if (pause->compile && window_overlap(pause->window, context->now.examined) > 0 &&
-            holds_up_work(context, subject, pause, ordinary) && !has_plain_twin(pauses, pause))
+            holds_up_work(context, subject, pause, ordinary) && !has_plain_twin(pauses, pause) &&
+            !has_another_cause(context, subject, pause))
             pause_groups_add(context, &stalls, pause->window);
     }
     pause_groups_make(context, &stalls);

@@ -49,24 +49,13 @@ static bool was_starved_of_requests(const struct explain_context *context,
     return in_a_delay && !pause->demand.spanned;
 }
 
-static bool is_a_collection(const struct explain_context *context, const struct subject *subject,
-                            struct window pause)
-{
-    const struct finding *found = finding_during(context, OF(GC_PAUSE), subject, pause);
-    for (size_t i = 0; found && i < found->pause_count; i++) {
-        if (window_overlap(found->pauses[i], pause) > 0)
-            return true;
-    }
-    return found && found->pause_count == PAUSES_MAX;
-}
-
 /* A request that wakes an idle engine takes a while to reach the GPU. */
 static bool is_stall(struct explain_context *context, const struct subject *subject,
                      const struct pauses *pauses, const struct pause *pause)
 {
     if (window_overlap(pause->window, context->now.examined) <= 0 ||
         finding_during(context, OF(ENGINE_STUCK), subject, pause->window) ||
-        is_a_collection(context, subject, pause->window) ||
+        finding_has_pause(context, OF(GC_PAUSE), subject, pause->window) ||
         was_starved_of_requests(context, subject, pause) ||
         (pause->compile && finding_during(context, OF(COMPILE_STALL), subject, pause->window)))
         return false;

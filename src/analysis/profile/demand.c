@@ -15,6 +15,7 @@
 #define MARGIN_NS (30 * NS_PER_S) /* for the readings and requests around the gaps */
 #define STALE_NS (50 * NS_PER_MS) /* for which an ended request may count as running */
 #define TAP_LAG_NS (150 * NS_PER_MS)
+#define STOP_READING_NS NS_PER_S /* from one look at a process's state to the next */
 #define BESIDE_NS (1500 * NS_PER_MS)
 #define DATA_EDGE_NS (3 * NS_PER_S) /* other sources are stored this much later than gaps */
 
@@ -225,6 +226,7 @@ struct gauge_view {
     int64_t period_ns;                    /* between the two readings before it */
     size_t inside;
     int64_t busy_from_ns; /* of the readings with requests that it ends with; 0 if there are none */
+    int64_t stopped_ns;
     double running;
     bool confirmed, stopped;
 };
@@ -252,7 +254,10 @@ static struct gauge_view view_gauges(const struct demand_log *log, struct window
     int64_t lag_ns = log->never_stale ? TAP_LAG_NS : STALE_NS;
     for (size_t i = 0; i < log->readings.count && !view.after; i++) {
         const struct reading *reading = &log->readings.items[i];
-        view.stopped |= pid && reading->stopped_pid == pid && window_overlap(reading->window, gap);
+        if (reading->stopped_pid && window_overlap(reading->window, gap)) {
+            view.stopped |= reading->stopped_pid == pid;
+            view.stopped_ns += max_i64(log->column_ns, STOP_READING_NS);
+        }
         if (isnan(reading->most_running))
             continue;
         if (reading->window.from_ns < gap.from_ns + lag_ns) {
@@ -326,6 +331,7 @@ struct gap_demand demand_in_gap(const struct demand_log *log, struct window gap,
         .running = gauges.inside || !gauges.before ? gauges.running : gauges.before->most_running,
         .spanned = requests.spanned,
         .stopped = gauges.stopped,
+        .stopped_ns = gauges.stopped_ns,
         .open = gap.to_ns >= log->recording->span.to_ns - DATA_EDGE_NS && !gauges.after};
     out.demand = gauges.inside ? judge_readings(log, &gauges, out.open)
                                : judge_without_readings(log, gap, &gauges, requests.one_finished);

@@ -23,11 +23,12 @@ bool demand_log_covers(const struct demand_log *log, const struct recording *rec
 
 struct gap_demand {
     enum demand demand;
-    int64_t since_ns; /* when requests began to wait: the gap's start, unless it began idle */
-    double running;   /* the most that a gauge showed in it; NaN without a reading */
-    bool spanned;     /* by a request that the core went on with afterwards */
-    bool stopped;     /* by a signal or a debugger */
-    bool open;        /* no work followed, as far as the recording goes */
+    int64_t since_ns;   /* when requests began to wait: the gap's start, unless it began idle */
+    double running;     /* the most that a gauge showed in it; NaN without a reading */
+    bool spanned;       /* by a request that the core went on with afterwards */
+    bool stopped;       /* by a signal or a debugger */
+    int64_t stopped_ns; /* about how long any process of the engine was */
+    bool open;          /* no work followed, as far as the recording goes */
 };
 
 /* For a whole gap of the process `pid`, as its event gives it. */

@@ -127,6 +127,39 @@ TEST(a_compile_stall_names_the_caller_of_the_compiler)
     expect("compile_stall", "100% of the wait is in top_k (ops.py:88), and 100% is compiling");
 }
 
+TEST(a_kernel_that_is_loaded_after_a_collection_is_no_compile_stall)
+{
+    pause_in(THREAD_COLLECTING, "gc: schedule:" SCHEDULER);
+    story_event(&story, 8990, (struct event){.kind = EVENT_MODULE_LOAD, .track = 1, .count = 1});
+    expect("gc_pause", "for a garbage collection");
+    assert_int_equal(story_length(&story, "/findings"), 1);
+}
+
+/* The GPU has nothing from 8 s to 12 s, and then a module is loaded. */
+static void stop_in_a_pause(int64_t from_ms, int64_t to_ms)
+{
+    story_track(&story, 1, "GPU-a", RANK_NONE);
+    story_gauge(&story, "engine.running", 0, 20000, 8);
+    story_gauge(&story, "process.stopped_ratio{pid=\"7\"}", from_ms, to_ms, 1);
+    decode(1, 0, 8000);
+    story_stretch(&story, (struct stretch){1, 8000, 12000, NULL, 0, STEP_NONE, 0});
+    story_event(&story, 11990, (struct event){.kind = EVENT_MODULE_LOAD, .track = 1, .count = 1});
+    decode(1, 12000, 20000);
+}
+
+TEST(a_kernel_that_is_loaded_after_a_stop_is_no_compile_stall)
+{
+    stop_in_a_pause(8000, 12000);
+    expect("host_stall", "launched nothing for 4 s");
+    assert_int_equal(story_length(&story, "/findings"), 1);
+}
+
+TEST(a_brief_stop_does_not_hide_a_compile_stall)
+{
+    stop_in_a_pause(9000, 10000);
+    expect("compile_stall", "waited 4 s");
+}
+
 TEST(a_host_bound_engine_is_not_blamed_on_the_cause_of_a_pause)
 {
     story_track(&story, 1, "GPU-a", RANK_NONE);
@@ -247,6 +280,9 @@ int main(void)
         STORY(a_host_that_waits_for_the_gpu_is_not_called_the_limit),
         STORY(a_collection_is_no_host_stall),
         STORY(a_compile_stall_names_the_caller_of_the_compiler),
+        STORY(a_kernel_that_is_loaded_after_a_collection_is_no_compile_stall),
+        STORY(a_kernel_that_is_loaded_after_a_stop_is_no_compile_stall),
+        STORY(a_brief_stop_does_not_hide_a_compile_stall),
         STORY(a_host_bound_engine_is_not_blamed_on_the_cause_of_a_pause),
         STORY(a_straggler_has_the_stacks_of_its_own_rank),
         STORY(a_slow_front_end_names_the_busy_process_and_not_the_idle_one),
