@@ -8,6 +8,7 @@ FIXTURES = {
     "fixture": FORMAT_1,
     "host-bound": FORMAT_2,
     "small-cache": ROOT / "tests/fixtures/vllm-small-cache.db.xz",
+    "gil": ROOT / "tests/fixtures/vllm-gil.db.xz",
 }
 
 
@@ -70,6 +71,8 @@ NEIGHBOUR, STOPS, STARVED = (
         ("host-bound", (57800, 57822), []),
         ("host-bound", (57832, 57841), [(57824.8, "gc_pause"), (57828.6, "gpu_shared")]),
         ("small-cache", (76096.3, 76114.3), [(76103.8, "traffic_changed")]),
+        ("gil", (82614.6, 82623.8), [(82620.8, "host_bound")]),
+        ("gil", (82614.6, 82631.3), [(82620.8, "host_bound")]),
     ],
 )
 def test_each_incident_is_one_cause_with_its_start(ask, name, window, expected):

@@ -12,6 +12,9 @@
 #define LEAST_WORKING_SHARE 0.2
 #define WAITS_FOR_CPU 0.25 /* of the time */
 #define LEAST_RUNNING 0.25
+#define BEYOND_LOAD 4 /* times the earlier step, grown with the batch */
+#define CRAWL 10      /* times the usual step */
+#define LEAST_CRAWL_NS NS_PER_S
 
 enum { LEAST_OPERATIONS = 50 };
 
@@ -36,6 +39,15 @@ static bool costs_time(const struct change *change)
     double wall_ns = aggregate_wall_ns(&change->after, ALL_FORMS), lost = lost_ns(change, idle);
     return has_work(&change->after) && lost >= LEAST_SHARE_OF_STEP * (wall_ns - lost) &&
            change_growth(change, step_time) >= change_growth(change, idle) / 2;
+}
+
+/* The host's work in a step grows with the batch at most. */
+static bool outgrows_the_batch(const struct change *change)
+{
+    struct explain_measure batch = {.of = batch_size},
+                           step_time = {wall_per_step, 0, change->measure.forms};
+    return change_growth(change, change->measure) >=
+           BEYOND_LOAD * fmax(change_ratio(change, batch), 1) * change_before(change, step_time);
 }
 
 static void add_launches(struct finding *finding, const struct aggregate *after)
@@ -68,6 +80,8 @@ static void report_rise(struct explain_context *context, struct change *change, 
     if (!finding)
         return;
     finding->lost_ns = lost_ns(change, change->measure);
+    if (outgrows_the_batch(change))
+        finding->not_from = OF(TRAFFIC_CHANGED);
     finding_summary(finding, "the GPU waits for the host %s a %sstep, up from %s",
                     format_duration(change_after(change, change->measure)).text,
                     in_prefill ? "prefill " : "",
@@ -105,6 +119,23 @@ static void find_in_forms(struct explain_context *context, const struct subject 
     rises = find_rises(context, subject, idle, test);
     for (struct change change; episodes_next(context, &rises, &change);) {
         if (costs_time(&change) && load_slowed_without_gain(&change))
+            report_rise(context, &change, false);
+    }
+}
+
+/* The slower the host, the fewer steps there are to show a rise. So a level stands in for it. A
+ * crawl that ends a milder episode is part of that. */
+static void find_crawls(struct explain_context *context, const struct subject *subject)
+{
+    struct explain_measure idle = {starved_in_step, 0, ALL_FORMS},
+                           step_time = {wall_per_step, 0, ALL_FORMS};
+    double level = fmax(CRAWL * measure_quantile(context, subject, step_time, 0.25), LONG_GAP_NS);
+    struct episodes crawls = find_above(context, subject, idle, level, LEAST_CRAWL_NS);
+    for (struct change change; episodes_next(context, &crawls, &change);) {
+        struct window just_before = {change.window.from_ns - LEAST_EPISODE_NS,
+                                     change.window.from_ns};
+        if (change.changed && costs_time(&change) && outgrows_the_batch(&change) &&
+            !finding_during(context, OF(HOST_BOUND), subject, just_before))
             report_rise(context, &change, false);
     }
 }
@@ -188,6 +219,7 @@ static void find(struct explain_context *context, const struct subject *subject)
         find_in_forms(context, subject, decode == STEP_GRAPH ? FORM(STEP_GRAPH) : ALL_FORMS, false);
         if (decode == STEP_GRAPH)
             find_in_forms(context, subject, ALL_FORMS & ~FORM(STEP_GRAPH), true);
+        find_crawls(context, subject);
     }
     struct change change = change_standing(context, subject);
     if (has_work(&change.after) && change_after(&change, idle_share) > BOUND_SHARE &&
