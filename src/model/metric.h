@@ -2,6 +2,10 @@
  * own series are kept beside them under their own names. Names are stored and never change. */
 #pragma once
 
+#include "base/clock.h"
+
+#define READING_NS NS_PER_S /* how often most signals are read */
+
 enum metric_kind { METRIC_GAUGE, METRIC_COUNTER, METRIC_HISTOGRAM };
 
 /* X(constant, name, kind, meaning). engine.* series have no labels but `le`; gpu.* have `gpu`, the

@@ -4,7 +4,6 @@
 #include "analysis/explain/context.h"
 #include "analysis/explain/trend.h"
 
-#define READING_NS NS_PER_S /* how often most signals are read */
 #define SLOWEST_READING_NS (15 * NS_PER_S)
 
 /* A zeroed one is empty. Always call samples_free(). */

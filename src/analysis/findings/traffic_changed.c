@@ -3,7 +3,6 @@
  * to work is no change, and neither are bursts that come again and again, or the backlog after a
  * stall. */
 #include "analysis/explain/load.h"
-#include "analysis/explain/samples.h"
 #include "analysis/explain/symptoms.h"
 #include "analysis/findings/findings.h"
 

@@ -15,7 +15,6 @@
 #define MARGIN_NS (30 * NS_PER_S) /* for the readings and requests around the gaps */
 #define STALE_NS (50 * NS_PER_MS) /* for which an ended request may count as running */
 #define TAP_LAG_NS (150 * NS_PER_MS)
-#define STOP_READING_NS NS_PER_S /* from one look at a process's state to the next */
 #define BESIDE_NS (1500 * NS_PER_MS)
 #define DATA_EDGE_NS (3 * NS_PER_S) /* other sources are stored this much later than gaps */
 
@@ -256,7 +255,7 @@ static struct gauge_view view_gauges(const struct demand_log *log, struct window
         const struct reading *reading = &log->readings.items[i];
         if (reading->stopped_pid && window_overlap(reading->window, gap)) {
             view.stopped |= reading->stopped_pid == pid;
-            view.stopped_ns += max_i64(log->column_ns, STOP_READING_NS);
+            view.stopped_ns += max_i64(log->column_ns, READING_NS);
         }
         if (isnan(reading->most_running))
             continue;
