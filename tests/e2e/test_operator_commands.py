@@ -144,7 +144,9 @@ def test_doctor_measures_the_cost_and_warns_of_one_that_outlasts_its_cause(warpw
     assert interval["low_percent"] < cost["overhead_percent"] < interval["high_percent"]
     assert cost["overhead_percent"] > 100
     assert check["status"] == ("warning" if interval["low_percent"] > 1 else "ok")
-    assert f"{cost['overhead_percent']:+.2f}%" in check["detail"]
+    # Both are rounded from one number: the text to two decimals, the JSON to seven digits.
+    said = float(check["detail"].partition("%")[0])
+    assert abs(said - cost["overhead_percent"]) <= 0.005 + 1e-6 * said
     warpwatch("report", status=1)  # none of its recordings is kept
 
 
