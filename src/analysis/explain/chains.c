@@ -21,7 +21,9 @@ static bool share_a_place(const struct finding *a, const struct finding *b)
 
 static bool explains(const struct finding *cause, const struct finding *effect, int64_t near_ns)
 {
-    if (!finding_may_cause(cause->kind, effect) || !share_a_place(cause, effect))
+    bool swells_batch =
+        cause->kind == effect->kind && effect->follows_batch && !cause->follows_batch;
+    if (!(swells_batch || finding_may_cause(cause->kind, effect)) || !share_a_place(cause, effect))
         return false;
     /* What held all along does not explain what is new, nor the other way round. */
     if (!cause->changed || !effect->changed)
@@ -53,7 +55,13 @@ static void inherit(struct finding *cause, const struct finding *effect, int64_t
         cause->window.from_ns = effect->window.from_ns;
 }
 
-/* The nearest cause is the one that stands last in the list of kinds. */
+/* The nearest cause is the one that stands last in the list of kinds. One of the effect's own kind
+ * serves only where there is no other. */
+static int nearness(const struct finding *cause, const struct finding *effect)
+{
+    return cause->kind == effect->kind ? -1 : (int)cause->kind;
+}
+
 static void find_causes(struct finding *findings, size_t count, int64_t near_ns)
 {
     for (int kind = FINDING_KINDS - 1; kind >= 0; kind--) {
@@ -62,7 +70,8 @@ static void find_causes(struct finding *findings, size_t count, int64_t near_ns)
                 if (!explains(&findings[i], effect, near_ns))
                     continue;
                 inherit(&findings[i], effect, near_ns);
-                if (effect->cause < 0 || findings[i].kind > findings[effect->cause].kind)
+                if (effect->cause < 0 ||
+                    nearness(&findings[i], effect) > nearness(&findings[effect->cause], effect))
                     effect->cause = (int)i;
             }
         }

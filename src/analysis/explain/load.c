@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "analysis/explain/symptoms.h"
-#include "analysis/steps/step_model.h"
 
 #define SAME_BATCH 1.15
 #define MUCH_SLOWER 1.3
@@ -176,55 +175,4 @@ bool load_slowed_at_once(struct explain_context *context, const struct change *c
     double load = fmax(change_ratio(&onset, batch), 1);
     return change_after(&onset, onset.measure) >=
            SAME_BATCH * load * change_before(&onset, onset.measure);
-}
-
-static struct step_totals read_totals(struct explain_context *context,
-                                      const struct subject *subject, struct window window)
-{
-    struct step_totals totals = {0};
-    struct scope view;
-    if (subject_scope(context, subject, window, &view))
-        explain_check(context, step_totals_read(&totals, &view, context->err));
-    subjects_unselect(&view.selection);
-    return totals;
-}
-
-static void add_time(struct time_at_load *time, const struct step_sums *sums, enum step_value value,
-                     double expected_ns)
-{
-    if (isnan(expected_ns) || sums->counts[value] != sums->count)
-        return;
-    time->actual_ns += (double)sums->sums[value];
-    time->expected_ns += expected_ns;
-}
-
-struct prefills_at_load load_compare_prefills(struct explain_context *context,
-                                              const struct change *change)
-{
-    struct prefills_at_load out = {0};
-    if (change->before.signals[QUANTITY_RECORDED_STEPS].sum < LEAST_ALIKE_STEPS ||
-        change->after.signals[QUANTITY_RECORDED_STEPS].sum == 0)
-        return out;
-    struct step_model *model = step_model_new();
-    if (!model)
-        explain_out_of_memory(context);
-    struct step_totals before = read_totals(context, change->earlier_subject, change->earlier);
-    struct step_totals after = read_totals(context, change->subject, change->window);
-    for (size_t i = 0; context->rc == 0 && i < before.loads.count; i++)
-        step_model_learn(model, &before.loads.items[i]);
-    for (size_t i = 0; context->rc == 0 && i < after.loads.count; i++) {
-        const struct load_sums *load = &after.loads.items[i];
-        struct step_expectation expected;
-        if (load->load.phase != PHASE_PREFILL || !load->load.size ||
-            !step_model_expect(model, load, &expected) || expected.extrapolated)
-            continue;
-        out.count += (double)load->sums.count;
-        add_time(&out.gpu, &load->sums, STEP_GPU_NS, expected.gpu_ns);
-        add_time(&out.matmul, &load->sums, STEP_MATMUL_NS, expected.matmul_ns);
-        add_time(&out.attention, &load->sums, STEP_ATTENTION_NS, expected.attention_ns);
-    }
-    step_totals_free(&before);
-    step_totals_free(&after);
-    step_model_free(model);
-    return out;
 }

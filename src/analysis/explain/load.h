@@ -41,16 +41,3 @@ bool load_slowed_without_gain(const struct change *change);
 /* Whether its measure had risen beyond the batch in the first moments. Slower steps soon make the
  * batch larger, which then hides that load was not the cause. */
 bool load_slowed_at_once(struct explain_context *context, const struct change *change);
-
-/* Sums over some steps: what they took, and what steps of their loads took before the change. */
-struct time_at_load {
-    double actual_ns, expected_ns;
-};
-
-struct prefills_at_load {
-    double count; /* of the change's prefill steps whose load had been seen; 0 without records */
-    struct time_at_load gpu, matmul, attention;
-};
-
-struct prefills_at_load load_compare_prefills(struct explain_context *context,
-                                              const struct change *change);

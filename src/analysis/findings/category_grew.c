@@ -6,6 +6,7 @@
 #include "analysis/explain/kernels.h"
 #include "analysis/explain/load.h"
 #include "analysis/explain/neighbours.h"
+#include "analysis/explain/prefills.h"
 #include "analysis/findings/findings.h"
 
 #define LEAST_GROWTH 1.15
@@ -15,7 +16,7 @@
 #define LEAST_COLLECTIVE_GROWTH 1.3 /* a collective holds every delay of any rank */
 #define LEAST_PREFILL_GROWTH 1.25   /* of all GPU time, at the same tokens */
 
-enum { KERNELS_NAMED = 3, LEAST_PREFILLS = 6 };
+enum { KERNELS_NAMED = 3 };
 
 static const char *advice_for(enum category category)
 {
@@ -253,19 +254,22 @@ static void report(struct explain_context *context, enum category category, stru
 }
 
 /* A prefill's time follows its tokens, so it takes the records of steps to see that it grew. */
-static void find_in_prefills(struct explain_context *context, const struct symptom *symptom)
+static void find_in_prefills(struct explain_context *context, struct change change,
+                             enum prefill_loads loads)
 {
-    struct change change = change_over(context, symptom->subject, symptom->window);
-    struct prefills_at_load prefills = load_compare_prefills(context, &change);
+    struct prefills_at_load prefills = prefills_compare(context, &change, loads);
     double lost_ns = prefills.gpu.actual_ns - prefills.gpu.expected_ns;
     bool in_attention = prefills.attention.actual_ns - prefills.attention.expected_ns >
                         prefills.matmul.actual_ns - prefills.matmul.expected_ns;
     struct time_at_load time = in_attention ? prefills.attention : prefills.matmul;
     enum category category = in_attention ? CATEGORY_ATTENTION : CATEGORY_MATMUL;
-    if (prefills.count < LEAST_PREFILLS ||
-        prefills.gpu.actual_ns < LEAST_PREFILL_GROWTH * prefills.gpu.expected_ns ||
+    if (!prefills_are_slower(&prefills, LEAST_PREFILL_GROWTH) ||
         time.actual_ns - time.expected_ns < lost_ns / 2 ||
         lost_ns < LEAST_SHARE_OF_STEP * (double)window_length(change.window))
+        return;
+    /* Attention can outgrow any scale, so in larger prefills it only dates what decode showed. */
+    if (loads == LOADS_SCALED_UP &&
+        (prefills_date_finding(context, &change, FINDING_CATEGORY_GREW, category) || in_attention))
         return;
     struct finding *finding = finding_open(context, FINDING_CATEGORY_GREW, category, &change);
     if (!finding)
@@ -331,13 +335,19 @@ static void find(struct explain_context *context, const struct subject *subject)
         if (!collective)
             find_in_decodes(context, subject, category, test);
     }
+    struct episodes alone = find_prefills_alone(context, subject);
+    for (struct change change; episodes_next(context, &alone, &change);) {
+        if (change.changed &&
+            !finding_during(context, OF(HANG) | OF(GPU_SHARED), subject, change.window))
+            find_in_prefills(context, change, LOADS_SCALED_UP);
+    }
     for (size_t i = 0; i < context->symptoms.count; i++) {
         const struct symptom *symptom = &context->symptoms.items[i];
         if (symptom->subject == subject &&
             window_concerns(symptom->window, context->now.examined) &&
             !finding_during(context, OF(HANG) | OF(GPU_SHARED) | OF(CATEGORY_GREW), subject,
                             symptom->window))
-            find_in_prefills(context, symptom);
+            find_in_prefills(context, change_over(context, subject, symptom->window), LOADS_SEEN);
     }
 }
 

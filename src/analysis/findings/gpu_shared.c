@@ -3,6 +3,7 @@
 #include "analysis/explain/load.h"
 #include "analysis/explain/neighbours.h"
 #include "analysis/explain/peers.h"
+#include "analysis/explain/prefills.h"
 #include "analysis/findings/findings.h"
 
 #define LEAST_SLOWDOWN 1.2
@@ -21,8 +22,9 @@ static const struct rise_test slower = {LEAST_SLOWDOWN, LEAST_SHARE_OF_STEP, LEA
 /* Times for each step, before and after. */
 struct slowdown {
     struct evidence whole, largest, rest;
-    enum category category; /* the largest */
-    struct aggregate before;
+    enum category category;  /* the largest */
+    struct aggregate before; /* of decode steps */
+    bool in_prefills;
 };
 
 static struct evidence compare(const struct aggregate *before, const struct change *change,
@@ -116,8 +118,9 @@ static void add_evidence(struct finding *finding, const struct change *change,
                          const struct slowdown *slowdown, const struct neighbours *neighbours)
 {
     finding_evidence(
-        finding, slowdown->whole, "a decode step's kernels took %s at this load, and take %s",
-        format_duration(slowdown->whole.before).text, format_duration(slowdown->whole.after).text);
+        finding, slowdown->whole, "a %s step's kernels took %s at this load, and take %s",
+        slowdown->in_prefills ? "prefill" : "decode", format_duration(slowdown->whole.before).text,
+        format_duration(slowdown->whole.after).text);
     finding_evidence(
         finding, slowdown->largest, "%s takes %s times as long, and all other kernels %s times",
         category_name(slowdown->category), format_number(ratio_of(slowdown->largest)).text,
@@ -152,15 +155,10 @@ static void date_by_unattributed_time(struct explain_context *context, struct fi
     }
 }
 
-static void report(struct explain_context *context, struct change *change, struct slowdown slowdown,
-                   const struct neighbours *neighbours)
+static void describe(struct explain_context *context, struct finding *finding,
+                     const struct change *change, struct slowdown slowdown,
+                     const struct neighbours *neighbours)
 {
-    struct finding *finding = finding_open(context, FINDING_GPU_SHARED, CATEGORIES, change);
-    if (!finding)
-        return;
-    struct slowdown exact = {0};
-    if (all_are_slower_than(&slowdown.before, change, &exact))
-        slowdown = exact;
     finding->lost_ns = aggregate_gpu_ns(&change->after, ALL_FORMS, ALL_BUT_COMMUNICATION) *
                        (1 - 1 / ratio_of(slowdown.whole));
     finding_summary(finding, "every kernel takes %s times as long at the same clock and load: %s%s",
@@ -170,12 +168,25 @@ static void report(struct explain_context *context, struct change *change, struc
                     : neighbours->count ? "the GPU is shared with "
                                         : "another process is likely using the GPU",
                     neighbours->names);
-    date_by_unattributed_time(context, finding, change);
+    finding->evidence_count = finding->ruled_out_count = 0;
     add_evidence(finding, change, &slowdown, neighbours);
     finding_action(finding,
                    "Find the other process with 'nvidia-smi pmon' on the host and move it, or "
                    "keep the GPU for the engine (compute mode EXCLUSIVE_PROCESS, or MIG).");
     finding_close(context, finding, change);
+}
+
+static void report(struct explain_context *context, struct change *change, struct slowdown slowdown,
+                   const struct neighbours *neighbours)
+{
+    struct finding *finding = finding_open(context, FINDING_GPU_SHARED, CATEGORIES, change);
+    if (!finding)
+        return;
+    struct slowdown exact = {0};
+    if (!slowdown.in_prefills && all_are_slower_than(&slowdown.before, change, &exact))
+        slowdown = exact;
+    date_by_unattributed_time(context, finding, change);
+    describe(context, finding, change, slowdown, neighbours);
 }
 
 /* A rank that waits in a collective takes turns on the GPU from any other rank that is there. */
@@ -190,6 +201,24 @@ static bool shares_gpu_with_a_peer(const struct explain_context *context,
     return false;
 }
 
+static void report_unless_explained(struct explain_context *context, struct change *change,
+                                    struct slowdown slowdown)
+{
+    const struct subject *subject = change->subject;
+    double by_clock = clock_slowdown(change);
+    if (by_clock - 1 >= (ratio_of(slowdown.whole) - 1) / 2)
+        return;
+    /* Another process may have other kernels, and an unknown clock may have dropped. */
+    struct neighbours neighbours = neighbours_on_gpu(context, subject, change->window);
+    if (!neighbours.are_recorded && !neighbours.one_is_new &&
+        shares_gpu_with_a_peer(context, subject))
+        return;
+    bool same_process = change->earlier_subject->track &&
+                        change->earlier_subject->track->key == subject->track->key;
+    if (neighbours.count || (same_process && !isnan(by_clock)))
+        report(context, change, slowdown, &neighbours);
+}
+
 static void find_by(struct explain_context *context, const struct subject *subject, int category)
 {
     struct episodes rises = find_decode_rises(context, subject, category, slower);
@@ -197,21 +226,49 @@ static void find_by(struct explain_context *context, const struct subject *subje
         struct slowdown slowdown = {0};
         const struct finding *known =
             finding_during(context, OF(GPU_SHARED), subject, change.window);
-        if ((known && known->track == subject->track) ||
-            !all_are_slower(context, &change, &slowdown))
+        if (!(known && known->track == subject->track) &&
+            all_are_slower(context, &change, &slowdown))
+            report_unless_explained(context, &change, slowdown);
+    }
+}
+
+static struct evidence per_prefill(const char *signal, struct time_at_load time, double count)
+{
+    return (struct evidence){signal, "ns", time.expected_ns / count, time.actual_ns / count, ""};
+}
+
+/* Long prompts slow attention and, through the power cap, the clock. So matrix products decide. */
+static bool all_prefills_are_slower(struct explain_context *context, const struct change *change,
+                                    struct slowdown *out)
+{
+    struct prefills_at_load prefills = prefills_compare(context, change, LOADS_SCALED_UP);
+    *out = (struct slowdown){
+        .whole = per_prefill("gpu_time_per_step", prefills.gpu, prefills.count),
+        .largest = per_prefill("category_time_per_step", prefills.matmul, prefills.count),
+        .category = CATEGORY_MATMUL,
+        .in_prefills = true};
+    return prefills_are_slower(&prefills, CLEAR_SLOWDOWN) &&
+           ratio_of(out->largest) >= CLEAR_SLOWDOWN * fmax(clock_slowdown(change), 1) &&
+           prefills.attention.actual_ns >= LEAST_OF_EACH * prefills.attention.expected_ns &&
+           parts_are_alike(out, out->whole.before);
+}
+
+static void find_in_prefills(struct explain_context *context, const struct subject *subject)
+{
+    struct episodes alone = find_prefills_alone(context, subject);
+    for (struct change change; episodes_next(context, &alone, &change);) {
+        struct slowdown slowdown;
+        if (!change.changed || !all_prefills_are_slower(context, &change, &slowdown))
             continue;
-        double by_clock = clock_slowdown(&change);
-        if (by_clock - 1 >= (ratio_of(slowdown.whole) - 1) / 2)
-            continue;
-        /* Another process may have other kernels, and an unknown clock may have dropped. */
-        struct neighbours neighbours = neighbours_on_gpu(context, subject, change.window);
-        if (!neighbours.are_recorded && !neighbours.one_is_new &&
-            shares_gpu_with_a_peer(context, subject))
-            continue;
-        bool same_process = change.earlier_subject->track &&
-                            change.earlier_subject->track->key == subject->track->key;
-        if (neighbours.count || (same_process && !isnan(by_clock)))
-            report(context, &change, slowdown, &neighbours);
+        struct finding *known =
+            prefills_date_finding(context, &change, FINDING_GPU_SHARED, CATEGORIES);
+        if (!known) {
+            report_unless_explained(context, &change, slowdown);
+        } else if (ratio_of(slowdown.whole) >= CLEAR_SLOWDOWN * ratio_of(known->evidence[0])) {
+            /* Its decode steps were mostly those of the backlog, after the worst was over. */
+            struct neighbours neighbours = neighbours_on_gpu(context, subject, change.window);
+            describe(context, known, &change, slowdown, &neighbours);
+        }
     }
 }
 
@@ -220,6 +277,7 @@ static void find(struct explain_context *context, const struct subject *subject)
 {
     find_by(context, subject, CATEGORY_MATMUL);
     find_by(context, subject, ALL_BUT_COMMUNICATION);
+    find_in_prefills(context, subject);
 }
 
 const struct finding_type gpu_shared_finding = {

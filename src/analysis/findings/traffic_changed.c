@@ -3,6 +3,7 @@
  * to work is no change, and neither are bursts that come again and again, or the backlog after a
  * stall. */
 #include "analysis/explain/load.h"
+#include "analysis/explain/prefills.h"
 #include "analysis/explain/symptoms.h"
 #include "analysis/findings/findings.h"
 
@@ -266,7 +267,7 @@ static void report(struct explain_context *context, const struct aspect *aspect,
         finding_evidence(finding, prefills,
                          "steps with prompts in them took %s of the time, up from %s",
                          format_percent(prefills.after).text, format_percent(prefills.before).text);
-    struct prefills_at_load at_load = load_compare_prefills(context, change);
+    struct prefills_at_load at_load = prefills_compare(context, change, LOADS_SEEN);
     if (at_load.gpu.actual_ns < MORE_WORK * at_load.gpu.expected_ns)
         finding_ruled_out(finding,
                           "slower prefills: they take %s times what their tokens took before",

@@ -32,6 +32,7 @@ struct step_model {
 struct model_point {
     double tokens, context, spread;
     double ns[PARTS];
+    bool scaled_up;
 };
 
 struct step_model *step_model_new(void)
@@ -115,7 +116,7 @@ static struct model_point between(struct model_point low, struct model_point hig
     double share =
         high.tokens > low.tokens ? (tokens - low.tokens) / (high.tokens - low.tokens) : 0;
     struct model_point point = {
-        tokens, mix(low.context, high.context, share), fmax(low.spread, high.spread), {0}};
+        tokens, mix(low.context, high.context, share), fmax(low.spread, high.spread), {0}, false};
     for (enum part part = 0; part < PARTS; part++)
         point.ns[part] = mix(low.ns[part], high.ns[part], share);
     return point;
@@ -147,6 +148,7 @@ static struct model_point beyond(struct model_point edge, const struct model_poi
     point.ns[PART_DURATION] = phase == PHASE_DECODE
                                   ? edge.ns[PART_DURATION] + change_ns
                                   : fmax(edge.ns[PART_DURATION], point.ns[PART_GPU]);
+    point.scaled_up = proportional && tokens > edge.tokens;
     point.tokens = tokens;
     return point;
 }
@@ -234,6 +236,7 @@ bool step_model_expect(const struct step_model *model, const struct load_sums *s
         .communication_ns = count * point.ns[PART_COMMUNICATION],
         .spread = point.spread,
         .extrapolated = extrapolated,
+        .scaled_up = point.scaled_up,
         .knows_context = knows_context,
     };
     return true;

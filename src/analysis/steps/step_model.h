@@ -22,6 +22,7 @@ struct step_expectation {
     double matmul_ns, attention_ns, communication_ns;
     double spread;      /* of what was learnt around the model, as a share of the GPU time */
     bool extrapolated;  /* no healthy steps had this many tokens, or this few */
+    bool scaled_up;     /* from prefills so large that more tokens cost no more each */
     bool knows_context; /* attention_ns allows for these steps' contexts */
 };
 

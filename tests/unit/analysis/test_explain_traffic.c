@@ -335,6 +335,37 @@ TEST(a_neighbour_is_found_whatever_else_grows)
            "category_grew gpu_shared");
 }
 
+CAUSES(neighbour_in_heavy_traffic)
+{
+    now->rate = 35;
+    now->kernels = during(t) ? 12 : 1;
+}
+
+CAUSES(slow_attention_in_heavy_traffic)
+{
+    now->rate = 35;
+    now->attention = during(t) ? 200 : 1;
+}
+
+CAUSES(only_prompts_in_heavy_traffic)
+{
+    now->rate = 35;
+    now->prompt *= during(t) ? 8 : 1;
+}
+
+TEST(a_slowdown_that_leaves_no_decode_steps_is_told_by_the_prefills)
+{
+    for (uint64_t seed = 1; seed <= 3; seed++) {
+        struct busy_server server = {.script = neighbour_in_heavy_traffic, .seed = seed};
+        struct evidence step = expect_at_20(server, "gpu_shared")->evidence[0];
+        assert_float_equal(step.after / step.before, 12, 4);
+        server.script = slow_attention_in_heavy_traffic;
+        assert_int_equal(expect_at_20(server, "category_grew")->category, CATEGORY_ATTENTION);
+        server.script = only_prompts_in_heavy_traffic;
+        expect_at_20(server, "traffic_changed");
+    }
+}
+
 static bool now_and_then(double t)
 {
     return t > 10 && fmod(t, 14) > 9;
@@ -396,6 +427,7 @@ int main(void)
         cmocka_unit_test(a_flood_is_measured_by_what_arrives_and_not_by_what_is_served),
         cmocka_unit_test(ranks_that_share_a_gpu_are_not_each_others_neighbours),
         cmocka_unit_test(a_neighbour_is_found_whatever_else_grows),
+        cmocka_unit_test(a_slowdown_that_leaves_no_decode_steps_is_told_by_the_prefills),
         cmocka_unit_test(what_comes_again_and_again_is_found_each_time),
         cmocka_unit_test(a_slow_front_end_is_never_an_all_clear),
     };
