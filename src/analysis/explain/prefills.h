@@ -14,6 +14,12 @@ struct prefills_at_load {
     struct time_at_load gpu, matmul, attention;
 };
 
+static inline struct evidence per_prefill(const char *signal, struct time_at_load time,
+                                          double count)
+{
+    return (struct evidence){signal, "ns", time.expected_ns / count, time.actual_ns / count, ""};
+}
+
 enum prefill_loads {
     LOADS_SEEN,
     LOADS_SCALED_UP, /* also larger ones, for which `matmul` is expected at its most */

@@ -274,8 +274,7 @@ static void find_in_prefills(struct explain_context *context, struct change chan
     struct finding *finding = finding_open(context, FINDING_CATEGORY_GREW, category, &change);
     if (!finding)
         return;
-    struct evidence evidence = {"category_time_per_step", "ns", time.expected_ns / prefills.count,
-                                time.actual_ns / prefills.count, ""};
+    struct evidence evidence = per_prefill("category_time_per_step", time, prefills.count);
     finding->lost_ns = lost_ns;
     finding->not_from = OF(LINK_SATURATED) | OF(HOST_STALL);
     finding_summary(finding, "%s grew from %s to %s a prefill step, at the same tokens",

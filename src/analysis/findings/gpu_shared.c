@@ -232,11 +232,6 @@ static void find_by(struct explain_context *context, const struct subject *subje
     }
 }
 
-static struct evidence per_prefill(const char *signal, struct time_at_load time, double count)
-{
-    return (struct evidence){signal, "ns", time.expected_ns / count, time.actual_ns / count, ""};
-}
-
 /* Long prompts slow attention and, through the power cap, the clock. So matrix products decide. */
 static bool all_prefills_are_slower(struct explain_context *context, const struct change *change,
                                     struct slowdown *out)
